@@ -1,0 +1,49 @@
+"""Every error that Regraft raises on purpose.
+
+Each is also the built-in error that TFF raises in the same situation, so that ported `except`
+clauses keep working. They live apart from the core because mypyc cannot compile two bases.
+"""
+
+
+class RegraftError(Exception):
+    """The base of every error of Regraft's."""
+
+
+class TypeMismatchError(RegraftError, TypeError):
+    """A node, type or value does not have the type that its place needs."""
+
+
+class InvalidValueError(RegraftError, ValueError):
+    """An argument has the right type, but a value that cannot be used."""
+
+
+class ScopeError(RegraftError, ValueError):
+    """A name is used where nothing binds it."""
+
+
+class FormatError(RegraftError, ValueError):
+    """A file or message cannot be read or written as a computation."""
+
+
+class FileError(RegraftError, OSError):
+    """A file cannot be opened or written."""
+
+
+class LimitError(RegraftError, ValueError):
+    """The input is past one of the stated limits."""
+
+
+class UnknownNodeError(RegraftError, NotImplementedError):
+    """A tree holds a subclass of `Node` that is none of the eleven building blocks."""
+
+
+class RewriteError(RegraftError):
+    """A rule raised, or broke what a rewrite must keep."""
+
+
+class LoweringError(RegraftError):
+    """A well-typed program cannot be turned into a TensorFlow graph."""
+
+
+class ExecutionError(RegraftError):
+    """A computation failed while it ran."""
