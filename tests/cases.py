@@ -98,6 +98,8 @@ def _decode_tensor(encoded):
     name, data = encoded["dtype"], encoded["data"]
     if name == "string":
         flat = np.array([text.encode() for text in data], object)
+    elif name.startswith("complex"):
+        flat = np.array([complex(*map(float, pair)) for pair in data], name)
     else:
         numbers = [float(item) if isinstance(item, str) else item for item in data]
         flat = np.array(numbers, ml_dtypes.bfloat16 if name == "bfloat16" else name)
