@@ -1,0 +1,1 @@
+"""The computations that record_corpus.py records, and the format it writes."""
