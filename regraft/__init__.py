@@ -1,0 +1,29 @@
+"""Rewrite the building blocks of TensorFlow Federated, and run them on today's TensorFlow."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from regraft.ast.files import load, save
+from regraft.ast.wire.reading import from_proto
+from regraft.ast.wire.writing import to_proto
+from regraft.errors import RegraftError
+
+if TYPE_CHECKING:
+    from regraft.lowering import Computation, lower
+
+__version__ = "0.1.0"
+
+__all__ = ["Computation", "RegraftError", "from_proto", "load", "lower", "save", "to_proto"]
+
+# These need TensorFlow, which takes seconds to import, so they are found on first use.
+_LAZY = dict.fromkeys(("Computation", "lower"), "regraft.lowering")
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(_LAZY[name]), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

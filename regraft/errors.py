@@ -29,6 +29,10 @@ class FileError(RegraftError, OSError):
     """A file cannot be opened or written."""
 
 
+class MissingFileError(FileError, FileNotFoundError):
+    """A file, or the folder that should hold it, does not exist."""
+
+
 class LimitError(RegraftError, ValueError):
     """The input is past one of the stated limits."""
 

@@ -1,0 +1,1 @@
+"""TFF's wire format: the `Computation` message of `computation.proto`."""

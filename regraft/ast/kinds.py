@@ -1,0 +1,27 @@
+"""Bits that say what a node is. Each node caches their union over its subtree, as its mask."""
+
+from typing import Final
+
+from mypy_extensions import i64
+
+REFERENCE: Final[i64] = 1 << 0
+SELECTION: Final[i64] = 1 << 1
+STRUCT: Final[i64] = 1 << 2
+CALL: Final[i64] = 1 << 3
+LAMBDA: Final[i64] = 1 << 4
+BLOCK: Final[i64] = 1 << 5
+INTRINSIC: Final[i64] = 1 << 6
+LITERAL: Final[i64] = 1 << 7
+COMPILED_COMPUTATION: Final[i64] = 1 << 8
+DATA: Final[i64] = 1 << 9
+PLACEMENT: Final[i64] = 1 << 10
+ANY_KIND: Final[i64] = (1 << 11) - 1
+
+UNKNOWN_KIND: Final[i64] = 1 << 11  # A user's own subclass of Node.
+FUNCTION_REFERENCE: Final[i64] = 1 << 12  # A reference whose type holds a function.
+OPAQUE_FUNCTION: Final[i64] = 1 << 13  # Data whose type holds a function.
+PLACED: Final[i64] = 1 << 14  # A leaf or a parameter whose type holds a placement.
+RUNS: Final[i64] = 1 << 15  # A call that is not under a lambda. Only this bit is ever cleared.
+
+UNKNOWN_INTRINSIC: Final[i64] = 1 << 16
+FIRST_INTRINSIC: Final[i64] = 17  # The position of the first of the known intrinsics' bits.

@@ -1,0 +1,109 @@
+"""Fresh names, and equality up to the renaming of bound ones."""
+
+from collections.abc import Callable
+from typing import Any
+
+from regraft.ast import kinds
+from regraft.ast.bindings import Environment, bound_names
+from regraft.ast.nodes import Block, Lambda, Node, Reference, as_node
+from regraft.ast.occurrences import sorted_free_names
+
+
+class NameSupply:
+    """Makes `x_1`, `x_2`, ... from `x`, never twice the same, in amortised constant time."""
+
+    def __init__(self) -> None:
+        self.counters: dict[str, int] = {}
+
+    def numbered(self, hint: str, is_taken: Callable[[str], bool]) -> str:
+        stem = stem_of(hint)
+        while True:
+            number = self.counters[stem] = self.counters.get(stem, 0) + 1
+            name = f"{stem}_{number}"
+            if not is_taken(name):
+                return name
+
+
+def stem_of(name: str) -> str:
+    stem, _, suffix = name.rpartition("_")
+    return stem if stem and suffix.isdigit() else name
+
+
+def alpha_equal(a: object, b: object) -> bool:
+    """Whether two nodes are equal but for the names of their parameters and locals."""
+    role = "an argument of alpha_equal"
+    # A pair of binders means the same on both sides when both names are bound to one number.
+    left: Environment[int] = Environment()
+    right: Environment[int] = Environment()
+    seen: set[tuple[int, int]] = set()
+    compared: set[object] = set()
+    # Pairs of nodes to compare, pairs of names to bind, and counts of names to unbind.
+    pending: list[Any] = [(as_node(a, role), as_node(b, role))]
+    while pending:
+        task = pending.pop()
+        if isinstance(task, int):
+            left.unbind(task)
+            right.unbind(task)
+            continue
+        first, second = task
+        if isinstance(first, str):
+            left.bind(first, left.depth())
+            right.bind(second, right.depth())
+        elif first is second and first._mask & kinds.REFERENCE == 0:
+            continue
+        elif not _same_shape(first, second):
+            return False
+        elif isinstance(first, Reference):
+            if _meaning(first.name, left) != _meaning(second.name, right):
+                return False
+        elif not _repeats(first, second, left, right, seen, compared):
+            _schedule(first, second, pending)
+    return True
+
+
+def _meaning(name: str, binders: Environment[int]) -> int | str:
+    binder = binders.get(name)
+    return name if binder is None else binder
+
+
+def _same_shape(first: Node, second: Node) -> bool:
+    if type(first) is not type(second) or first._size != second._size:
+        return False
+    if len(first._children) != len(second._children):
+        return False
+    if isinstance(first, Lambda):
+        assert isinstance(second, Lambda)
+        return first.parameter_type == second.parameter_type
+    if not first._children and first.type_signature != second.type_signature:
+        return False
+    return isinstance(first, (Reference, Block)) or first._label() == second._label()
+
+
+def _repeats(
+    first: Node,
+    second: Node,
+    left: Environment[int],
+    right: Environment[int],
+    seen: set[tuple[int, int]],
+    compared: set[object],
+) -> bool:
+    """Whether this pair was compared before, with its free names paired off in the same way."""
+    pair = (id(first), id(second))
+    if pair not in seen:
+        seen.add(pair)
+        return False
+    partners = {_meaning(name, right): name for name in sorted_free_names(second)}
+    context = (pair, tuple([partners.get(_meaning(n, left)) for n in sorted_free_names(first)]))
+    known = context in compared
+    compared.add(context)
+    return known
+
+
+def _schedule(first: Node, second: Node, pending: list[Any]) -> None:
+    names = list(zip(bound_names(first), bound_names(second), strict=True))
+    if names:
+        pending.append(len(names))
+    for index in range(len(first._children) - 1, -1, -1):
+        pending.append((first._children[index], second._children[index]))
+        if names:  # Local i is bound just before child i + 1, and a parameter before the body.
+            pending.append(names.pop())

@@ -1,0 +1,74 @@
+"""Which names are free in a node, and how often. Worked out once for each node, on demand."""
+
+from typing import Final, final
+
+from mypy_extensions import i64
+
+from regraft.ast import kinds
+from regraft.ast.nodes import Block, Lambda, Node, Reference, as_node
+from regraft.ast.tally import Tally, count_of, entries, merged, without
+from regraft.ast.walk import Walk
+
+_CLOSED: Final = False  # What a node with no free names caches, since None means "not yet known".
+
+
+def tally_of(node: Node) -> Tally | None:
+    if node._mask & kinds.REFERENCE == 0:
+        return None
+    if node._occurrences is None:
+        _Count().run(node)
+    known = node._occurrences
+    return known if isinstance(known, Tally) else None
+
+
+@final
+class _Count(Walk):
+    def enter(self, node: Node) -> Node | None:
+        if node._mask & kinds.REFERENCE == 0 or node._occurrences is not None:
+            return self.skip(node)
+        return node
+
+    def leave(self, node: Node, entered: Node, results: list[Node] | None, mark: i64) -> Node:
+        tally: Tally | None = None
+        if isinstance(node, Reference):
+            tally = Tally(node.name, 1, None, None)
+        elif isinstance(node, Block):
+            tally = _scan(node, [])
+        else:
+            for child in node._children:
+                tally = merged(tally, tally_of(child))
+            if isinstance(node, Lambda) and node.parameter_name is not None:
+                tally = without(tally, node.parameter_name)
+        node._occurrences = _CLOSED if tally is None else tally
+        return node
+
+
+def _scan(block: Block, uses: list[int]) -> Tally | None:
+    """The free names of a block. Appends the uses of each local, last local first."""
+    tally = tally_of(block.result)
+    for index in range(len(block.names) - 1, -1, -1):
+        name = block.names[index]
+        uses.append(count_of(tally, name))
+        tally = merged(without(tally, name), tally_of(block._children[index]))
+    return tally
+
+
+def local_uses(block: Block) -> list[int]:
+    """How many references there are to each local of a block."""
+    uses: list[int] = []
+    _scan(block, uses)
+    uses.reverse()
+    return uses
+
+
+def is_free(name: str, node: Node) -> bool:
+    return count_of(tally_of(node), name) > 0
+
+
+def sorted_free_names(node: Node) -> list[str]:
+    return [entry.name for entry in entries(tally_of(node))]
+
+
+def free_names(node: object) -> frozenset[str]:
+    """The names that `node` uses and does not bind."""
+    return frozenset(sorted_free_names(as_node(node, "the argument of free_names")))

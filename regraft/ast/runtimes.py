@@ -1,0 +1,46 @@
+"""Runtimes: what gives meaning to the payload of a `CompiledComputation`.
+
+They are found by name, and only when needed. That is how a rewrite can compile or fold a graph
+although this package imports neither TensorFlow nor the lowering.
+"""
+
+import importlib
+import threading
+from typing import Any, Protocol
+
+from pyrsistent import PMap, pmap
+
+from regraft.ast.nodes import CompiledComputation, Node
+from regraft.errors import InvalidValueError
+
+
+class Runtime(Protocol):
+    def compile(self, node: Node) -> CompiledComputation:
+        """One computation that means what the closed, placement-free function `node` means."""
+
+    def run(self, node: CompiledComputation, argument: Any) -> Any:
+        """Calls `node`. Tensors are NumPy values, structs tuples, and sequences lists."""
+
+    def draws(self, payload: bytes) -> bool:
+        """Whether two calls with one argument may give different results."""
+
+
+_BUILT_IN = {"tensorflow": "regraft.lowering.runtime"}
+_registered: PMap[str, Runtime] = pmap()
+_registering = threading.Lock()
+
+
+def register_runtime(name: str, runtime: Runtime) -> None:
+    """Makes `runtime` the meaning of every payload whose runtime is called `name`."""
+    global _registered
+    if name in _BUILT_IN:
+        raise InvalidValueError(f"the runtime {name!r} is built in, and cannot be replaced")
+    with _registering:
+        _registered = _registered.set(name, runtime)
+
+
+def find_runtime(name: str) -> Runtime | None:
+    if name in _BUILT_IN:
+        runtime: Runtime = importlib.import_module(_BUILT_IN[name]).RUNTIME
+        return runtime
+    return _registered.get(name)

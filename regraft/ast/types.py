@@ -1,0 +1,444 @@
+"""The types of TFF's language, and which of them accepts which."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, ClassVar, Final, final
+
+import numpy as np
+from mypy_extensions import i64, mypyc_attr
+
+from regraft.ast.dtypes import NAMES, STRING, DType, Shape, as_dtype, as_shape, shape_accepts
+from regraft.ast.placements import SERVER, PlacementLiteral, as_placement
+from regraft.ast.term import HUGE, Term, brief, distinct, equal, hash_of, mix
+from regraft.errors import InvalidValueError, TypeMismatchError
+
+Names = tuple[str | None, ...]
+
+_SEQUENCE: Final[i64] = 1
+_FUNCTION: Final[i64] = 2
+_PLACED: Final[i64] = 4
+_ABSTRACT: Final[i64] = 8
+
+_WIDE_DTYPES: Final[dict[Any, type]] = {
+    np.int32: int,
+    np.int64: int,
+    np.float32: float,
+    np.float64: float,
+}
+
+
+@mypyc_attr(acyclic=True)
+class Type(Term):
+    """The type of a node. Python containers count in neither `==` nor the hash."""
+
+    def __init__(self, children: tuple["Type", ...], seed: i64, contents: i64) -> None:
+        size: i64 = 1
+        for child in children:
+            seed = mix(seed, child._hash)
+            size = min(size + child._size, HUGE)
+            contents |= child._contents
+        self._children: Final = children
+        self._contents: Final[i64] = contents
+        self._hash = seed
+        self._size = size
+
+    def children(self) -> tuple["Type", ...]:
+        return self._children
+
+    def with_children(self, children: list["Type"]) -> "Type":
+        function, arguments = self._recipe()
+        return as_type(function(children, *arguments))
+
+    def _parts(self) -> tuple[Term, ...]:
+        return self._children
+
+    def _label(self) -> object:
+        return None
+
+    @property
+    def has_placement(self) -> bool:
+        """Whether a federated type occurs anywhere in this one."""
+        return self._contents & _PLACED != 0
+
+    @property
+    def has_function(self) -> bool:
+        return self._contents & _FUNCTION != 0
+
+    @property
+    def has_sequence(self) -> bool:
+        return self._contents & _SEQUENCE != 0
+
+    @property
+    def has_abstract(self) -> bool:
+        return self._contents & _ABSTRACT != 0
+
+    def is_assignable_from(self, source: "Type") -> bool:
+        """Whether a value of type `source` may stand where this type is wanted."""
+        if self._contents & _ABSTRACT == 0 and equal(self, source):
+            return True
+        pending = [self, source]
+        compared: set[tuple[int, int]] = set()
+        while pending:
+            source = pending.pop()
+            target = pending.pop()
+            pair = (id(target), id(source))
+            if (target is source and target._contents & _ABSTRACT == 0) or pair in compared:
+                continue
+            compared.add(pair)
+            if not target._admits(source) or len(target._children) != len(source._children):
+                return False
+            for index in range(len(target._children)):
+                wanted, given = target._children[index], source._children[index]
+                is_parameter = (
+                    isinstance(target, FunctionType) and index < len(target._children) - 1
+                )
+                pending.extend((given, wanted) if is_parameter else (wanted, given))
+        return True
+
+    def is_equivalent_to(self, other: "Type") -> bool:
+        return self.is_assignable_from(other) and other.is_assignable_from(self)
+
+    def _admits(self, source: "Type") -> bool:
+        """Assignability, leaving the children aside."""
+        return type(source) is type(self)
+
+
+@final
+@mypyc_attr(acyclic=True)
+class TensorType(Type):
+    """`int32`, `float32[?,2]`. In a shape `None` is an unknown size; `shape=None` is any rank."""
+
+    __match_args__: ClassVar = ("dtype", "shape")
+
+    def __init__(self, dtype: object, shape: object = ()) -> None:
+        self.dtype: Final[DType] = as_dtype(dtype)
+        self.shape: Final[Shape] = as_shape(shape)
+        # The classes of value that are literals of this type with no more ado.
+        is_scalar = self.shape == () and self.dtype is not STRING
+        self._scalar_class: Final[Any] = self.dtype.type if is_scalar else None
+        self._python_class: Final[Any] = _WIDE_DTYPES.get(self._scalar_class)
+        super().__init__((), hash_of(self._label()), 0)
+
+    def _label(self) -> object:
+        return NAMES[self.dtype], self.shape
+
+    def _recipe(self) -> tuple[Callable[..., Term], tuple[object, ...]]:
+        return from_parts, (TensorType, NAMES[self.dtype], self.shape)
+
+    def _admits(self, source: Type) -> bool:
+        return (
+            isinstance(source, TensorType)
+            and source.dtype is self.dtype
+            and shape_accepts(self.shape, source.shape)
+        )
+
+
+@final
+@mypyc_attr(acyclic=True)
+class StructType(Type):
+    """`<a=int32,bool>`, from a mapping, or from types and `(name, type)` pairs.
+
+    `container_type` is the Python class in which a result of this type comes back.
+    """
+
+    __match_args__: ClassVar = ("elements",)
+
+    def __init__(self, elements: Any, container_type: Any = None, *, names: Any = None) -> None:
+        values, given = split_fields(elements, names, _is_named_type)
+        types = tuple([as_type(value) for value in values])
+        if container_type is not None and not isinstance(container_type, type):
+            raise TypeMismatchError(f"a container type must be a class, got {container_type!r}")
+        self.names: Final[Names] = (None,) * len(types) if given is None else tuple(given)
+        self.container_type: Final[Any] = container_type
+        self._positions: Final = _positions(self.names, len(types))
+        super().__init__(types, mix(2, hash_of(self.names)), 0)
+
+    @property
+    def elements(self) -> tuple[Type, ...]:
+        return self._children
+
+    def index_of(self, name: str) -> int:
+        position = self._positions.get(name)
+        if position is None:
+            raise InvalidValueError(f"{brief(self)} has no field named {name!r}")
+        return position
+
+    def items(self) -> Iterator[tuple[str | None, Type]]:
+        return zip(self.names, self._children, strict=True)
+
+    def __len__(self) -> int:
+        return len(self._children)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __iter__(self) -> Iterator[Type]:
+        return iter(self._children)
+
+    def __getitem__(self, key: int | str) -> Type:
+        return self._children[self.index_of(key) if isinstance(key, str) else key]
+
+    def _label(self) -> object:
+        return self.names
+
+    def _recipe(self) -> tuple[Callable[..., Term], tuple[object, ...]]:
+        return struct_of, (self.names, self.container_type)
+
+    def _admits(self, source: Type) -> bool:
+        if not isinstance(source, StructType) or len(source.names) != len(self.names):
+            return False
+        return all(
+            given is None or given == wanted
+            for wanted, given in zip(self.names, source.names, strict=True)
+        )
+
+
+@final
+@mypyc_attr(acyclic=True)
+class SequenceType(Type):
+    """`int32*`: any number of elements of one type, in order."""
+
+    __match_args__: ClassVar = ("element",)
+
+    def __init__(self, element: object) -> None:
+        inner = as_type(element)
+        if inner._contents & (_SEQUENCE | _FUNCTION | _PLACED):
+            raise TypeMismatchError(
+                f"a sequence cannot hold sequences, functions or placed values: {brief(inner)}"
+            )
+        super().__init__((inner,), 3, _SEQUENCE)
+
+    @property
+    def element(self) -> Type:
+        return self._children[0]
+
+    def _recipe(self) -> tuple[Callable[..., Term], tuple[object, ...]]:
+        return from_parts, (SequenceType,)
+
+
+@final
+@mypyc_attr(acyclic=True)
+class FunctionType(Type):
+    """`(T -> U)`, or `( -> U)` when `parameter` is None."""
+
+    __match_args__: ClassVar = ("parameter", "result")
+
+    def __init__(self, parameter: object, result: object) -> None:
+        children: tuple[Type, ...] = (as_type(result),)
+        if parameter is not None:
+            children = (as_type(parameter), children[0])
+        super().__init__(children, 4, _FUNCTION)
+
+    @property
+    def parameter(self) -> Type | None:
+        return self._children[0] if len(self._children) == 2 else None
+
+    @property
+    def result(self) -> Type:
+        return self._children[-1]
+
+    def _recipe(self) -> tuple[Callable[..., Term], tuple[object, ...]]:
+        return _function, ()
+
+
+@final
+@mypyc_attr(acyclic=True)
+class FederatedType(Type):
+    """`T@SERVER`, `{T}@CLIENTS`, or `T@CLIENTS` when every client holds the same value."""
+
+    __match_args__: ClassVar = ("member", "placement", "all_equal")
+
+    def __init__(self, member: object, placement: object, all_equal: object = None) -> None:
+        inner = as_type(member)
+        if inner._contents & (_FUNCTION | _PLACED):
+            raise TypeMismatchError(
+                f"a placed value cannot hold functions or placed values: {brief(inner)}"
+            )
+        self.placement: Final[PlacementLiteral] = as_placement(placement)
+        self.all_equal: Final[bool] = placement is SERVER if all_equal is None else bool(all_equal)
+        super().__init__((inner,), hash_of(self._label()), _PLACED)
+
+    @property
+    def member(self) -> Type:
+        return self._children[0]
+
+    def _label(self) -> object:
+        return self.placement, self.all_equal
+
+    def _recipe(self) -> tuple[Callable[..., Term], tuple[object, ...]]:
+        return from_parts, (FederatedType, self.placement, self.all_equal)
+
+    def _admits(self, source: Type) -> bool:
+        return (
+            isinstance(source, FederatedType)
+            and source.placement is self.placement
+            and (source.all_equal or not self.all_equal)
+        )
+
+
+@final
+@mypyc_attr(acyclic=True)
+class PlacementType(Type):
+    """`placement`: the type of the literals `CLIENTS` and `SERVER`."""
+
+    def __init__(self) -> None:
+        super().__init__((), 5, 0)
+
+    def _recipe(self) -> tuple[Callable[..., Term], tuple[object, ...]]:
+        return from_parts, (PlacementType,)
+
+
+@final
+@mypyc_attr(acyclic=True)
+class AbstractType(Type):
+    """A type variable, as in the signatures of the intrinsics."""
+
+    __match_args__: ClassVar = ("label",)
+
+    def __init__(self, label: object) -> None:
+        self.label: Final[str] = as_name(label, "a type variable")
+        super().__init__((), mix(6, hash_of(label)), _ABSTRACT)
+
+    def _label(self) -> object:
+        return self.label
+
+    def _recipe(self) -> tuple[Callable[..., Term], tuple[object, ...]]:
+        return from_parts, (AbstractType, self.label)
+
+    def _admits(self, source: Type) -> bool:
+        raise TypeMismatchError(f"nothing can be assigned to the abstract type {self.label}")
+
+
+def as_type(spec: object) -> Type:
+    if isinstance(spec, Type):
+        return spec
+    from regraft.ast.specs import to_type
+
+    return to_type(spec)
+
+
+def map_leaves(function: Callable[[Type], Type], root: Type) -> Type:
+    """The structs at the top of `root`, with `function` applied to all else that they hold."""
+    done: dict[int, Type] = {}
+    for part in distinct(root, _fields_of):
+        assert isinstance(part, Type)
+        if isinstance(part, StructType):
+            done[id(part)] = part.with_children([done[id(child)] for child in part._children])
+        else:
+            done[id(part)] = function(part)
+    return done[id(root)]
+
+
+def _fields_of(term: Term) -> tuple[Term, ...]:
+    return term._parts() if isinstance(term, StructType) else ()
+
+
+def as_name(name: object, owner: str) -> str:
+    if not isinstance(name, str):
+        raise TypeMismatchError(f"the name of {owner} must be a str, got {type(name).__name__}")
+    if not name:
+        raise InvalidValueError(f"the name of {owner} cannot be empty")
+    return name
+
+
+def split_fields(
+    elements: Any, names: Any, is_pair: Callable[[Any], bool]
+) -> tuple[list[Any], Names | None]:
+    """The values and the names, if any, of a struct's fields, in whichever way they were given."""
+    if not isinstance(elements, (list, tuple)):
+        if isinstance(elements, (StructType, Mapping)) and names is None:
+            elements = elements.items()
+        elif isinstance(elements, (str, bytes)) or not hasattr(elements, "__iter__"):
+            raise TypeMismatchError(f"expected the fields of a struct, got {elements!r}")
+    values = list(elements)
+    if names is not None:
+        return values, tuple(names)
+    found: list[Any] | None = None
+    for index in range(len(values)):
+        value = values[index]
+        if not isinstance(value, Term) and is_pair(value):
+            if found is None:
+                found = [None] * len(values)
+            found[index], values[index] = value
+    return values, None if found is None else tuple(found)
+
+
+def _is_named_type(spec: Any) -> bool:
+    if type(spec) is not tuple or len(spec) != 2:
+        return False
+    name, rest = spec
+    is_shape = isinstance(rest, (list, tuple)) and len(rest) > 0 and isinstance(rest[0], int | None)
+    return name is None or (isinstance(name, str) and not is_shape)
+
+
+def _positions(names: tuple[Any, ...], count: int) -> dict[str, int]:
+    if len(names) != count:
+        raise InvalidValueError(f"a struct of {count} fields cannot have {len(names)} names")
+    positions: dict[str, int] = {}
+    for index, name in enumerate(names):
+        if name is not None and positions.setdefault(as_name(name, "a field"), index) != index:
+            raise InvalidValueError(f"a struct cannot have two fields named {name!r}")
+    return positions
+
+
+# The types that nodes derive are interned, so that most checks end at `is`. The table is direct
+# mapped: it never grows, and a collision or a race between threads costs one more copy of a type,
+# which is still equal to the first. Large types stay out, or the table would keep them alive.
+_SLOTS: Final[i64] = 1 << 13
+_LARGEST_INTERNED: Final[i64] = 1 << 12
+_interned: Final[list[Type | None]] = [None] * _SLOTS
+
+
+def _slot(children: list[Type], seed: i64) -> i64:
+    for child in children:
+        seed = mix(seed, child._hash)
+    return seed & (_SLOTS - 1)
+
+
+def _made_of(known: Type, children: list[Type]) -> bool:
+    """Equal is not enough, for it would swap one container for another; tensors have none."""
+    if len(known._children) != len(children):
+        return False
+    for index in range(len(children)):
+        old, new = known._children[index], children[index]
+        if old is not new and not (isinstance(old, TensorType) and equal(old, new)):
+            return False
+    return True
+
+
+def struct_of(elements: list[Type], names: Names | None, container_type: Any) -> StructType:
+    """`StructType(...)`, interned."""
+    slot = _slot(elements, 0 if names is None else hash_of(names))
+    known = _interned[slot]
+    if (
+        isinstance(known, StructType)
+        and known.container_type is container_type
+        and _made_of(known, elements)
+        and (not known._positions if names is None else known.names == names)
+    ):
+        return known
+    made = StructType(elements, container_type, names=names)
+    if made._size <= _LARGEST_INTERNED:
+        _interned[slot] = made
+    return made
+
+
+def function_of(parameter: Type | None, result: Type) -> FunctionType:
+    """`FunctionType(...)`, interned."""
+    children = [result] if parameter is None else [parameter, result]
+    slot = _slot(children, 4)
+    known = _interned[slot]
+    if isinstance(known, FunctionType) and _made_of(known, children):
+        return known
+    made = FunctionType(parameter, result)
+    if made._size <= _LARGEST_INTERNED:
+        _interned[slot] = made
+    return made
+
+
+def from_parts(parts: list[Any], kind: Callable[..., Term], *arguments: object) -> Term:
+    """The recipe of a term whose constructor takes its parts first."""
+    return kind(*parts, *arguments)
+
+
+def _function(parts: list[Type]) -> Term:
+    return function_of(parts[0] if len(parts) == 2 else None, parts[-1])

@@ -1,0 +1,78 @@
+"""Dtypes and constant tensors on the wire."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from regraft.ast.dtypes import DTYPES, NAMES, STRING, DType, kind_of
+from regraft.ast.wire import computation_pb2 as pb
+from regraft.errors import FormatError
+
+CODES: dict[str, pb.DataType] = {
+    "bool": pb.DT_BOOL,
+    "int8": pb.DT_INT8,
+    "int16": pb.DT_INT16,
+    "int32": pb.DT_INT32,
+    "int64": pb.DT_INT64,
+    "uint8": pb.DT_UINT8,
+    "uint16": pb.DT_UINT16,
+    "uint32": pb.DT_UINT32,
+    "uint64": pb.DT_UINT64,
+    "float16": pb.DT_HALF,
+    "bfloat16": pb.DT_BFLOAT16,
+    "float32": pb.DT_FLOAT,
+    "float64": pb.DT_DOUBLE,
+    "complex64": pb.DT_COMPLEX64,
+    "complex128": pb.DT_COMPLEX128,
+    "str": pb.DT_STRING,
+}
+_DTYPES: dict[int, DType] = {code: DTYPES[name] for name, code in CODES.items()}
+
+
+def read_dtype(code: int) -> DType:
+    if code not in _DTYPES:
+        raise FormatError(f"{code} is not the code of a dtype")
+    return _DTYPES[code]
+
+
+def _field(dtype: DType) -> str:
+    return "string_list" if dtype is STRING else f"{NAMES[dtype]}_list"
+
+
+def _carrier(dtype: DType) -> DType:
+    """The dtype of the numbers in the list, as which the array's memory is viewed."""
+    if kind_of(dtype) == "complex":
+        return np.dtype(f"f{dtype.itemsize // 2}")
+    if kind_of(dtype) == "float" and dtype.itemsize == 2:
+        return DTYPES["uint16"]
+    return np.dtype(object) if dtype is STRING else dtype
+
+
+def read_array(message: pb.Array) -> Any:
+    dtype = read_dtype(message.dtype)
+    shape = tuple(message.shape.dim)
+    kind = message.WhichOneof("kind")
+    if kind not in (None, _field(dtype), "content") or (kind == "content" and dtype is STRING):
+        raise FormatError(f"a literal of {NAMES[dtype]} holds a {kind}")
+    try:
+        if kind == "content":
+            items = np.frombuffer(message.content, dtype)
+        else:
+            items = np.array(list(getattr(message, _field(dtype)).value), _carrier(dtype))
+            items = items if dtype is STRING else items.view(dtype)
+        if min(shape, default=0) < 0 or items.size != math.prod(shape):
+            raise ValueError(f"it has {items.size} items")
+        return items.reshape(shape)
+    except (ValueError, OverflowError) as error:
+        raise FormatError(f"a literal is not a {NAMES[dtype]}{list(shape)}: {error}") from None
+
+
+def write_array(value: Any, dtype: DType, message: pb.Array) -> None:
+    array = np.asarray(value, object if dtype is STRING else dtype)
+    message.dtype = CODES[NAMES[dtype]]
+    message.shape.SetInParent()
+    message.shape.dim.extend(array.shape)
+    items = getattr(message, _field(dtype))
+    items.SetInParent()
+    items.value.extend(array.ravel().view(_carrier(dtype)).tolist())

@@ -1,0 +1,181 @@
+"""From a `Computation` message to a tree."""
+
+from typing import Any
+
+from google.protobuf.message import DecodeError, Message
+
+from regraft.ast.nodes import (
+    Block,
+    Call,
+    CompiledComputation,
+    Data,
+    Intrinsic,
+    Lambda,
+    Literal,
+    Node,
+    Placement,
+    Reference,
+    Selection,
+    Struct,
+)
+from regraft.ast.placements import PlacementLiteral
+from regraft.ast.term import brief
+from regraft.ast.types import (
+    AbstractType,
+    FederatedType,
+    FunctionType,
+    PlacementType,
+    SequenceType,
+    TensorType,
+    Type,
+    function_of,
+    struct_of,
+)
+from regraft.ast.validation import validate
+from regraft.ast.wire import computation_pb2 as pb
+from regraft.ast.wire.arrays import read_array, read_dtype
+from regraft.errors import FormatError, RegraftError, TypeMismatchError
+
+
+def from_proto(message_or_bytes: Any) -> Node:
+    """The tree in a `Computation` message (ours, TFF's or federated-language's) or its bytes."""
+    reader = _Reader()
+    try:
+        node = reader.node(_parse(message_or_bytes))
+    except RegraftError as error:
+        if not reader.path:
+            raise
+        raise type(error)(f"at {'.'.join(reader.path)}: {error}") from None
+    validate(node, allow_free=True)
+    return node
+
+
+def read_payload(proto: object, declared: object) -> tuple[str, bytes, object]:
+    """The runtime, payload and type of a message that holds a compiled computation."""
+    if not isinstance(proto, Message):
+        raise TypeMismatchError(f"expected a Computation message, got {type(proto).__name__}")
+    message = _parse(proto)
+    runtime = message.WhichOneof("computation")
+    if runtime not in ("tensorflow", "xla"):
+        raise TypeMismatchError(f"expected a message with a compiled payload, got a {runtime}")
+    payload = getattr(message, runtime).SerializeToString()
+    return runtime, payload, _Reader().type(message.type) if declared is None else declared
+
+
+def _parse(source: Any) -> pb.Computation:
+    # Messages go by way of their bytes, which also holds them to protobuf's limit on nesting.
+    if isinstance(source, Message) and source.DESCRIPTOR.name == "Computation":
+        source = source.SerializeToString()
+    if not isinstance(source, (bytes, bytearray, memoryview)):
+        raise TypeMismatchError(
+            f"expected a Computation message or its bytes, got {type(source).__name__}"
+        )
+    if len(source) == 0:
+        raise FormatError("it is empty, so it holds no computation")
+    try:
+        return pb.Computation.FromString(bytes(source))
+    except DecodeError:
+        raise FormatError(
+            "it is not a TFF Computation message: it is cut short, damaged, of another format, "
+            "or nested deeper than protobuf reads"
+        ) from None
+
+
+class _Reader:
+    def __init__(self) -> None:
+        # Most of a file, its graphs aside, is the same few types over and over.
+        self.types: dict[bytes, Type] = {}
+        self.path: list[str] = []  # Left as it is by an error, to say where that was.
+
+    def below(self, step: str, message: Any) -> Node:
+        self.path.append(step)
+        node = self.node(message)
+        self.path.pop()
+        return node
+
+    def node(self, message: Any) -> Node:
+        kind = message.WhichOneof("computation")
+        if kind is None:
+            raise FormatError("it is not a TFF Computation message: it holds no known kind of node")
+        declared = self.type(message.type)
+        node = self.build(kind, getattr(message, kind), declared)
+        derived = node.type_signature
+        if derived is not declared and derived != declared:
+            raise TypeMismatchError(
+                f"{brief(node)} is declared as {brief(declared)}, but is {brief(derived)}"
+            )
+        return node
+
+    def build(self, kind: str, body: Any, declared: Type) -> Node:
+        if kind == "reference":
+            return Reference(body.name, declared)
+        if kind == "selection":
+            return Selection(self.below("source", body.source), body.index)
+        if kind == "call":
+            function = self.below("function", body.function)
+            if not body.HasField("argument"):
+                return Call(function)
+            return Call(function, self.below("argument", body.argument))
+        if kind == "struct":
+            names: list[str | None] = []
+            elements: list[Node] = []
+            for element in body.element:
+                names.append(element.name or None)
+                elements.append(self.below(f"elements[{len(elements)}]", element.value))
+            return Struct(elements, names=names)
+        if kind == "intrinsic":
+            return Intrinsic(body.uri, declared)
+        if kind == "lambda":
+            if not isinstance(declared, FunctionType):
+                raise TypeMismatchError(f"a lambda is declared as {brief(declared)}")
+            name = None if declared.parameter is None else body.parameter_name
+            return Lambda(name, declared.parameter, self.below("result", body.result))
+        if kind == "block":
+            locals_ = [
+                (local.name, self.below(f"locals[{local.name}]", local.value))
+                for local in body.local
+            ]
+            return Block(locals_, self.below("result", body.result))
+        if kind == "literal":
+            return Literal(read_array(body.value), declared)
+        if kind == "data":
+            return Data(body.content if body.HasField("content") else body.uri, declared)
+        if kind == "placement":
+            return Placement(_placement(body.uri))
+        return CompiledComputation(body.SerializeToString(), None, declared, runtime=kind)
+
+    def type(self, message: Any) -> Type:
+        key = message.SerializeToString()
+        known = self.types.get(key)
+        if known is None:
+            known = self.types[key] = self.build_type(message)
+        return known
+
+    def build_type(self, message: Any) -> Type:
+        kind = message.WhichOneof("type")
+        if kind is None:
+            raise FormatError("a type is missing")
+        body = getattr(message, kind)
+        if kind == "struct":
+            fields = list(body.element)
+            names = tuple([field.name or None for field in fields])
+            return struct_of([self.type(field.value) for field in fields], names, None)
+        if kind == "function":
+            parameter = self.type(body.parameter) if body.HasField("parameter") else None
+            return function_of(parameter, self.type(body.result))
+        if kind == "federated":
+            placement = _placement(body.placement.value.uri)
+            return FederatedType(self.type(body.member), placement, body.all_equal)
+        if kind == "tensor":
+            shape = [None if size == -1 else size for size in body.dims]
+            return TensorType(read_dtype(body.dtype), None if body.unknown_rank else shape)
+        if kind == "sequence":
+            return SequenceType(self.type(body.element))
+        return AbstractType(body.label) if kind == "abstract" else PlacementType()
+
+
+def _placement(uri: str) -> PlacementLiteral:
+    try:
+        return PlacementLiteral(uri)
+    except ValueError:
+        raise FormatError(f"{uri!r} is not a placement") from None
