@@ -1,0 +1,107 @@
+"""Giving each call of a graph its own variables, tables and iterators.
+
+TensorFlow finds a named resource by its name, so all clients would share one. An anonymous resource
+is made afresh whenever its node runs, and is freed with its last handle.
+"""
+
+from collections.abc import Iterable
+
+import tensorflow as tf
+
+from regraft.errors import LoweringError
+from regraft.lowering.graphs.nodes import (
+    FunctionDef,
+    NodeDef,
+    definition,
+    describe,
+    make_node,
+    producer,
+    reached,
+)
+from regraft.lowering.private import ANONYMOUS_NAME
+
+_ANONYMOUS = {
+    "HashTableV2": "AnonymousHashTable",
+    "MutableHashTableV2": "AnonymousMutableHashTable",
+    "MutableHashTableOfTensorsV2": "AnonymousMutableHashTableOfTensors",
+    "MutableDenseHashTableV2": "AnonymousMutableDenseHashTable",
+    "Iterator": "AnonymousIteratorV3",
+    "IteratorV2": "AnonymousIteratorV3",
+}
+_RESOURCES = {"VarHandleOp", *_ANONYMOUS, *_ANONYMOUS.values()}
+
+# Sharing a lock changes no result.
+_HARMLESS = {"MutexV2"}
+
+
+def anonymize(nodes: Iterable[NodeDef], functions: Iterable[FunctionDef]) -> None:
+    """Make every resource anonymous, in place. Nodes that named one resource still share it."""
+    owners: dict[tuple[str, bytes, bytes], NodeDef] = {}
+    scopes = [(nodes, True), *((function.node_def, False) for function in functions)]
+    for scope, outermost in scopes:
+        for node in scope:
+            if "shared_name" not in node.attr or node.op in _HARMLESS:
+                continue
+            if node.op not in _RESOURCES:
+                raise LoweringError(
+                    f"{describe(node)} keeps state under a name, which all clients would share"
+                )
+            name = node.attr["shared_name"].s
+            if name not in (b"", ANONYMOUS_NAME):
+                key = (node.op, node.attr["container"].s, name)
+                if key in owners and outermost:
+                    resource = tf.resource.as_datatype_enum
+                    node.CopyFrom(make_node(node.name, "Identity", [owners[key].name], T=resource))
+                    continue
+                if key in owners:
+                    raise LoweringError(
+                        f"{describe(node)} finds a resource by name from inside a function"
+                    )
+                owners[key] = node
+            _forget_name(node)
+
+
+def _forget_name(node: NodeDef) -> None:
+    if node.op == "VarHandleOp":
+        node.attr["shared_name"].s = ANONYMOUS_NAME
+        return
+    node.op = _ANONYMOUS[node.op]
+    for key in set(node.attr) - {attribute.name for attribute in definition(node).attr}:
+        del node.attr[key]
+
+
+def initialize_first(
+    nodes: dict[str, NodeDef], initializer: str, results: list[str], prefix: str
+) -> tuple[list[NodeDef], str]:
+    """One graph that does what TFF does in two runs: the initializer, then the results.
+
+    The runs have only their arguments and resources in common, so the first gets its own copy of
+    any other node that both need. Gives the nodes, and the one that ends the first run.
+    """
+
+    def inputs(name: str) -> list[str]:
+        return [producer(edge) for edge in nodes[name].input]
+
+    first, second = set(reached([initializer], inputs)), set(reached(results, inputs))
+    resources = {name for name, node in nodes.items() if node.op in _RESOURCES}
+    copied = {name for name in (first & second) - resources if nodes[name].op != "Placeholder"}
+
+    def early(edge: str) -> str:
+        name = producer(edge)
+        return edge.replace(name, prefix + name, 1) if name in copied else edge
+
+    before, after = [], []
+    for name, node in nodes.items():
+        if name in first:
+            twin = tf.compat.v1.NodeDef()
+            twin.CopyFrom(node)
+            twin.name = early(name)
+            twin.input[:] = map(early, node.input)
+            if "frame_name" in twin.attr:
+                twin.attr["frame_name"].s += b"/initialize"
+            before.append(twin)
+        if name in copied or name not in first:
+            if resources.intersection(inputs(name)):
+                node.input.append("^" + early(initializer))
+            after.append(node)
+    return before + after, early(initializer)

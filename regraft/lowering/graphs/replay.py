@@ -1,0 +1,154 @@
+"""Replay: running a graph's steps at trace time, so that each re-creates itself in the new graph.
+
+Most ops are copied. Those with a handler are interpreted instead, which is how variables become
+values and reductions become loops.
+"""
+
+import contextlib
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import tensorflow as tf
+
+from regraft.errors import LoweringError
+from regraft.lowering.graphs.body import Body, Step
+from regraft.lowering.graphs.library import CALLS, DATA_FUNCTION, MUST_COMPILE
+from regraft.lowering.graphs.nodes import describe, function_references
+from regraft.lowering.graphs.values import CannotReplay, State, Symbolic, Value, as_tensors
+
+Handler: TypeAlias = Callable[["Replay", Step, list[Value]], Sequence[Value] | None]
+"""Gives the outputs of a step, or None to decline."""
+
+Effects: TypeAlias = dict[tf.Operation, None]
+"""An ordered set of ops of the new graph, which stands for "this step has run"."""
+
+
+class Replay:
+    def __init__(
+        self, functions: Mapping[str, Body], handlers: Mapping[str, Handler], otherwise: Handler
+    ) -> None:
+        self._functions = functions
+        self._handlers = handlers
+        self._otherwise = otherwise
+        self._traced: dict[str, Any] = {}
+
+    def function(self, step: Step, attribute: str) -> Body:
+        return self.named(step.attribute(attribute).func.name)
+
+    def named(self, name: str) -> Body:
+        return self._functions[name]
+
+    def run(self, body: Body, arguments: Sequence[Value]) -> list[Value]:
+        """Inline `body` into the graph being traced."""
+        return self._run(body, arguments)[0]
+
+    def _run(self, body: Body, arguments: Sequence[Value]) -> tuple[list[Value], Effects]:
+        _check_arguments(body, arguments)
+        values: dict[str, Sequence[Value]] = {
+            name: [argument] for name, argument in zip(body.arguments, arguments, strict=True)
+        }
+        effects: dict[str, Effects] = {}
+        for step in body.steps:
+            name = step.node.name
+            if step.node.op in ("Switch", "Merge", "Enter"):
+                raise CannotReplay(f"{describe(step.node)} is control flow of TensorFlow 1")
+            inputs = [values[source][index] for source, index in step.inputs]
+            waits = _union(effects, step.after)
+            with tf.control_dependencies(list(waits)) if waits else contextlib.nullcontext():
+                values[name], effects[name] = self._step(step, inputs, waits)
+        results = [values[source][index] for source, index in body.results]
+        return results, _union(effects, body.effects)
+
+    def _step(
+        self, step: Step, inputs: list[Value], waits: Effects
+    ) -> tuple[Sequence[Value], Effects]:
+        op = step.node.op
+        if op == "NoOp":
+            return [], waits
+        if op in ("Identity", "IdentityN"):
+            outputs = [_wait(value) for value in inputs] if waits else inputs
+            return outputs, waits | _producers(outputs)
+        if op in CALLS:
+            callee = self.function(step, "f")
+            compiled = MUST_COMPILE in step.node.attr and step.attribute(MUST_COMPILE).b
+            if compiled or callee.must_compile:
+                outputs = self._compile(callee, inputs)
+                return outputs, waits | _producers(outputs)
+            outputs, effects = self._run(callee, inputs)
+            return outputs, waits | effects
+        handled = self._handlers.get(op, self._otherwise)(self, step, inputs)
+        if handled is not None:
+            # The trace's own order sequences cells, and `tf.function` sequences stateful ops.
+            return handled, waits
+        operation = self.copy(step, inputs)
+        return operation.outputs, {operation: None}
+
+    def copy(self, step: Step, inputs: Sequence[Value]) -> tf.Operation:
+        """The same op on new inputs. The functions that it carries are replayed too."""
+        graph = tf.compat.v1.get_default_graph()
+        node = step.node
+        if any(function_references(node)):
+            node = tf.compat.v1.NodeDef()
+            node.CopyFrom(step.node)
+            for reference in function_references(node):
+                function = self._trace(self.named(reference.name))
+                function.add_to_graph(graph)
+                reference.name = function.name
+        tensors = as_tensors(inputs)
+        try:
+            return graph.create_op(node.op, tensors, name=node.name, attrs=dict(node.attr))
+        except (ValueError, TypeError) as error:
+            raise CannotReplay(f"{describe(node)} rejects its inputs: {error}") from None
+
+    def _trace(self, body: Body) -> Any:
+        if body.name not in self._traced:
+            function = tf.function(
+                lambda *arguments: as_tensors(self.run(body, arguments)),
+                autograph=False,
+                experimental_attributes={DATA_FUNCTION: True} if body.for_dataset else None,
+            )
+            self._traced[body.name] = function.get_concrete_function(*body.arguments.values())
+        return self._traced[body.name]
+
+    def _compile(self, body: Body, inputs: list[Value]) -> list[Value]:
+        """Keep a call that its author compiled with XLA, whose random numbers are its own."""
+        state = State(inputs)
+
+        def compiled() -> tuple[list[tf.Tensor], list[tf.Tensor]]:
+            return as_tensors(self.run(body, inputs)), state.read()
+
+        results, after = tf.function(compiled, autograph=False, jit_compile=True)()
+        state.write(after)
+        return list(results)
+
+
+def _check_arguments(body: Body, arguments: Sequence[Value]) -> None:
+    if len(arguments) != len(body.arguments):
+        raise LoweringError(
+            f"`{body.name}` takes {len(body.arguments)} tensors, but gets {len(arguments)}"
+        )
+    for (name, spec), argument in zip(body.arguments.items(), arguments, strict=True):
+        if not isinstance(argument, Symbolic) and argument.dtype != spec.dtype:
+            raise LoweringError(
+                f"`{name}` of `{body.name}` is {spec.dtype.name}, but gets {argument.dtype.name}"
+            )
+
+
+def _union(effects: Mapping[str, Effects], names: Iterable[str]) -> Effects:
+    return {operation: None for name in names for operation in effects.get(name, ())}
+
+
+def _wait(value: Value) -> Value:
+    # `tf.function` orders the users of a resource only if they all see the same handle.
+    if isinstance(value, Symbolic) or value.dtype == tf.resource:
+        return value
+    return tf.identity(value)
+
+
+def _producers(values: Iterable[Value]) -> Effects:
+    graph = tf.compat.v1.get_default_graph()
+    return {
+        value.op: None
+        for value in values
+        if tf.is_symbolic_tensor(value) and value.graph is graph  # type: ignore[union-attr]
+    }
