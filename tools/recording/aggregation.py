@@ -90,8 +90,10 @@ def sparse_sum() -> Case:
 
 def quantized_sum() -> Case:
     return _aggregator(
-        "EncodedSumFactory: uniform quantization to 8 bits, packed into integers.",
+        "EncodedSumFactory: 8-bit quantization with random rounding, packed into integers. Must "
+        "hold: the result is within 0.06 of the sum of the clients' vectors.",
         tff.aggregators.EncodedSumFactory.quantize_above_threshold(8, threshold=0),
+        deterministic=False,
     )
 
 
@@ -116,12 +118,17 @@ def hierarchical_histogram() -> Case:
     process = tff.analytics.build_hierarchical_histogram_process(
         0.0, 8.0, 4, max_records_per_user=9
     )
+
+    # The state also holds a timestamp, which no second run can match.
+    @tff.federated_computation(process.next.type_signature.parameter[1])
+    def histogram(data):
+        return process.next(process.initialize(), data)[0][0]
+
     clients = [list(np.float32(values)) for values in ([0.5, 7, 3, 3.5], [9, 2], [6.5])]
     return Case(
         "tff.analytics's hierarchical histogram, without noise and with a secure sum.",
-        process.next,
+        histogram,
         [clients],
-        process.initialize(),
         num_clients=3,
     )
 
