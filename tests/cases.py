@@ -101,9 +101,15 @@ def _decode_tensor(encoded):
     elif name.startswith("complex"):
         flat = np.array([complex(*map(float, pair)) for pair in data], name)
     else:
-        numbers = [float(item) if isinstance(item, str) else item for item in data]
+        numbers = list(map(_decode_number, data))
         flat = np.array(numbers, ml_dtypes.bfloat16 if name == "bfloat16" else name)
     return flat.reshape(encoded["shape"])[()]
+
+
+def _decode_number(item):
+    if isinstance(item, list):
+        return complex(*map(float, item))
+    return float(item) if isinstance(item, str) else item
 
 
 def assert_same(got, expected, declared, *, rtol=0.0, atol=0.0, values=True, place="result"):
