@@ -8,7 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from regraft.errors import LoweringError
-from regraft.lowering.graphs import control, cursors, reductions, variables
+from regraft.lowering.graphs import control, cursors, optimizers, reductions, variables
 from regraft.lowering.graphs.body import Step
 from regraft.lowering.graphs.cursors import Table
 from regraft.lowering.graphs.importing import imported
@@ -111,6 +111,7 @@ _HANDLERS: dict[str, Handler] = {
     "Shape": _fold_shape,
     **control.HANDLERS,
     **cursors.HANDLERS,
+    **optimizers.HANDLERS,
     **reductions.HANDLERS,
     **variables.HANDLERS,
 }

@@ -15,6 +15,7 @@ from regraft.lowering.graphs.nodes import (
     fill_defaults,
     function_references,
     reached,
+    unused_prefix,
 )
 
 CALLS = ("PartitionedCall", "StatefulPartitionedCall")
@@ -100,6 +101,7 @@ class Library:
         function.CopyFrom(written)
         for node in function.node_def:
             self._clean_node(node)
+        _name_by_position(function)
         for key in set(function.attr) - _MEANINGFUL:
             del function.attr[key]
         for argument in function.arg_attr.values():
@@ -118,9 +120,30 @@ class Library:
         return graph
 
 
+def _name_by_position(function: FunctionDef) -> None:
+    """Rename arguments and results, whose names may hold the serial number of a capture."""
+    prefix = unused_prefix("argument_", [node.name for node in function.node_def])
+    edges = {}
+    for index, argument in enumerate(function.signature.input_arg):
+        edges[argument.name] = f"{prefix}{index}"
+        edges[f"^{argument.name}"] = f"^{prefix}{index}"
+        argument.name = f"{prefix}{index}"
+    rewire(function, edges)
+    returned = dict(function.ret)
+    function.ClearField("ret")
+    for index, output in enumerate(function.signature.output_arg):
+        function.ret[f"output_{index}"] = returned.get(output.name, "")
+        output.name = f"output_{index}"
+    function.signature.control_output.sort()
+
+
+def rewire_nodes(nodes: Iterable[NodeDef], edges: Mapping[str, str]) -> None:
+    for node in nodes:
+        node.input[:] = [edges.get(edge, edge) for edge in node.input]
+
+
 def rewire(function: FunctionDef, edges: Mapping[str, str]) -> None:
     """Replace edges wherever the nodes or the results of `function` use them."""
-    for node in function.node_def:
-        node.input[:] = [edges.get(edge, edge) for edge in node.input]
+    rewire_nodes(function.node_def, edges)
     for key, edge in list(function.ret.items()):
         function.ret[key] = edges.get(edge, edge)

@@ -1,7 +1,7 @@
 """What TensorFlow's registry says about one node, and how a node names its neighbours."""
 
 import functools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any, TypeAlias
 
 import tensorflow as tf
@@ -24,7 +24,7 @@ def registered(op: str) -> OpDef | None:
     """The definition of an op, or None if this TensorFlow has no such op."""
     try:
         return _REGISTRY.op_def_for_type(op)
-    except tf.errors.NotFoundError:
+    except RuntimeError:
         return None
 
 
@@ -95,6 +95,13 @@ def reached(roots: Iterable[str], neighbours: Callable[[str], Iterable[str]]) ->
         else:
             order.append(stack.pop()[0])
     return order[:-1]
+
+
+def unused_prefix(prefix: str, names: Collection[str]) -> str:
+    """A scope like `prefix` in which none of `names` lies."""
+    while any(name.startswith(prefix) for name in names):
+        prefix = "re" + prefix
+    return prefix
 
 
 def make_node(name: str, op: str, inputs: Iterable[str] = (), **types: int) -> NodeDef:

@@ -23,6 +23,7 @@ from regraft.lowering.graphs.nodes import (
     output_types,
     producer,
     reached,
+    unused_prefix,
 )
 
 _VARIANT = tf.variant.as_datatype_enum
@@ -96,9 +97,7 @@ class _Binder:
             if node.name in self.nodes:
                 raise LoweringError(f"the graph has two nodes named `{node.name}`")
             self.nodes[node.name] = node
-        self.prefix = "bound/"
-        while any(name.startswith(self.prefix) for name in self.nodes):
-            self.prefix = "re" + self.prefix
+        self.prefix = unused_prefix("bound/", self.nodes)
         self._fed: dict[str, str] = {}
         self._serialized: dict[str, str] = {}
 

@@ -1,0 +1,54 @@
+"""Prints regraft/lowering/draw_free_ops.txt from the registry of the installed TensorFlow.
+
+    python -m tools.draw_free_ops > regraft/lowering/draw_free_ops.txt
+
+An op is draw-free if its results follow from its inputs and from state that the call itself made.
+TensorFlow's `is_stateful` is neither necessary nor sufficient, so it only sets the default.
+"""
+
+import re
+
+import tensorflow as tf
+
+from regraft.lowering.graphs.nodes import OpDef, registered
+
+# Stateful, but only through resources of the same call. The `Stateful...` generators and `Rng...`
+# keep their state in a variable; one seeded at random takes it from `NonDeterministicInts`.
+_CONTAINED = re.compile(
+    r"""
+      Var(HandleOp|IsInitializedOp|iableShape) | (Read|Assign|AssignAdd|AssignSub)VariableOp
+    | Resource(Apply|SparseApply|Scatter|Gather|StridedSlice|CountUpTo).* | DestroyResourceOp
+    | DisableCopyOnRead | Stateful(Standard|Truncated|Uniform|RandomBinomial).* | Rng(ReadAnd)?Skip
+    | (Anonymous)?(Mutable(Dense)?)?HashTable.* | LookupTable.* | InitializeTable(V2|FromDataset)
+    | (Anonymous)?Iterator(V\d)? | (Make|Delete)Iterator | IteratorGetNext.*
+    | (Range|Tensor|TensorSlice|SparseTensorSlice|List|Reduce|GroupByReducer)Dataset
+    | DatasetToSingleElement | CacheDatasetV2 | (Anonymous|Dummy|Delete)MemoryCache
+    | TensorArray.* | Stack(Close|Pop|Push)?V2 | Mutex(V2|Lock) | ConsumeMutexLock
+    | If | Case | While | StatefulPartitionedCall | StatelessRandomGetAlg
+    | Assert | CheckNumerics(V2)? | Print(V2)? | Empty | DeepCopy | GuaranteeConst
+    """,
+    re.VERBOSE,
+)
+
+# Not marked as stateful, yet they run code or read files that the graph does not show.
+_OPAQUE = re.compile(
+    r"PyFunc|ReadFile|MatchingFiles|FromTextFile|Snapshot.*Dataset|DatasetFromGraph"
+)
+_SEEDED_BY_INPUT = re.compile(r"Stateless.*|RandomIndexShuffle")
+
+
+def is_draw_free(op: OpDef) -> bool:
+    if op.is_stateful:
+        return _CONTAINED.fullmatch(op.name) is not None
+    seeded = any("seed" in each.name for each in (*op.attr, *op.input_arg))
+    return not _OPAQUE.search(op.name) and (not seeded or bool(_SEEDED_BY_INPUT.fullmatch(op.name)))
+
+
+def listed() -> list[str]:
+    ops = (registered(name) for name in dir(tf.raw_ops))
+    return sorted(op.name for op in ops if op is not None and is_draw_free(op))
+
+
+if __name__ == "__main__":
+    print(f"# Written by tools/draw_free_ops.py from TensorFlow {tf.__version__}.")
+    print(*listed(), sep="\n")
