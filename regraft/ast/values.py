@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from regraft.ast.tensors import as_tensor
 from regraft.ast.placements import CLIENTS
+from regraft.ast.tensors import as_tensor
 from regraft.ast.types import FederatedType, SequenceType, StructType, TensorType, Type
 from regraft.errors import InvalidValueError, TypeMismatchError
 
@@ -108,7 +108,7 @@ def _contain(fields: list[Any], declared: StructType) -> Any:
     if container is None or (issubclass(container, Mapping) and not all_named):
         return named if named and all_named else tuple(fields)
     if issubclass(container, Mapping):
-        return container(named)  # type: ignore[call-arg]
+        return container(named)
     if issubclass(container, list | tuple) and not hasattr(container, "_fields"):
         return container(fields)
     return container(**named) if all_named else container(*fields)

@@ -1,0 +1,19 @@
+"""How a program runs: as one `tf.function`, with clients looped over inside the graph.
+
+TensorFlow is imported when one of these names is first used, because rewriting imports
+`regraft.lowering.runtime` and must stay free of it.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from regraft.lowering.computation import Computation, lower
+
+__all__ = ["Computation", "lower"]
+
+
+def __getattr__(name: str) -> Any:
+    if name in __all__:
+        return getattr(importlib.import_module("regraft.lowering.computation"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

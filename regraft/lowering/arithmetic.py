@@ -1,0 +1,166 @@
+"""The intrinsics that do arithmetic leaf by leaf: sums, means, extremes, and the generic ones."""
+
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from regraft.ast import FederatedType, SequenceType, TensorType, Type
+from regraft.lowering.columns import Dense, collect, column_tensors, row, store
+from regraft.lowering.context import Context
+from regraft.lowering.layout import from_tensors, specs
+from regraft.lowering.leaves import Value, dtype_of, is_static, map_leaves, require_dtype
+
+
+def stack(
+    context: Context, column: Any, leaf: TensorType, count: tf.Tensor, start: Any = None
+) -> tf.Tensor:
+    """`count` rows of a column as one tensor. Rows of an open shape must agree when it runs."""
+    if start is None and isinstance(column, Dense):
+        return require_dtype(column.values, dtype_of(leaf))
+    start = tf.constant(0, tf.int64) if start is None else start
+    if is_static(leaf.shape):
+        return require_dtype(column_tensors(column, leaf, start, start + count)[0], dtype_of(leaf))
+    ranks_unknown = TensorType(leaf.dtype, None)
+    _, values, ranks, dimensions = column_tensors(column, ranks_unknown, start, start + count)
+    if leaf.shape is None:
+        shape = dimensions[: tf.reduce_sum(ranks[:1])]
+    else:
+        shape = tf.concat([dimensions, _least_shape(leaf)], 0)[: len(leaf.shape)]
+    expected = tf.tile(shape, [count])
+    same = tf.raw_ops.Equal(x=dimensions, y=expected, incompatible_shape_error=False)
+    agree = tf.reduce_all(ranks == tf.size(shape, tf.int64)) & tf.reduce_all(same)
+    with context.require(agree, "values that are combined element by element differ in shape"):
+        stacked = tf.reshape(values, tf.concat([[count], shape], 0))
+    return require_dtype(stacked, dtype_of(leaf))
+
+
+def _least_shape(leaf: TensorType) -> tf.Tensor:
+    return tf.constant([size or 0 for size in leaf.shape or ()], tf.int64)
+
+
+def _reduce_clients(
+    context: Context, value: Value, declared: Any, reduce: Callable[[tf.Tensor], tf.Tensor]
+) -> Value:
+    def reduce_leaf(leaf: TensorType, column: Any) -> tf.Tensor:
+        return reduce(stack(context, column, leaf, context.clients))
+
+    return map_leaves(reduce_leaf, declared.member, value)
+
+
+def _widen(values: tf.Tensor) -> tf.Tensor:
+    """Half floats stop counting at a few thousand, so they are added up in float32."""
+    return tf.cast(values, tf.float32) if values.dtype in (tf.float16, tf.bfloat16) else values
+
+
+def _multiply(x: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
+    """Hides the factors from Grappler, which takes a constant 0 times anything, NaN too, for 0."""
+    return tf.multiply(*(tf.compat.v1.placeholder_with_default(z, z.shape) for z in (x, y)))
+
+
+def _total(values: tf.Tensor) -> tf.Tensor:
+    return tf.cast(tf.reduce_sum(_widen(values), 0), values.dtype)
+
+
+def federated_sum(context: Context, value: Value, signature: Any) -> Value:
+    return _reduce_clients(context, value, signature.parameter, _total)
+
+
+def federated_mean(context: Context, value: Value, signature: Any) -> Value:
+    def mean(values: tf.Tensor) -> tf.Tensor:
+        total = tf.reduce_sum(_widen(values), 0)
+        return tf.cast(total / tf.cast(context.clients, total.dtype), values.dtype)
+
+    return _reduce_clients(context, value, signature.parameter, mean)
+
+
+def federated_weighted_mean(context: Context, argument: Value, signature: Any) -> Value:
+    value_type, weight_type = signature.parameter.elements
+    weights = stack(context, argument[1], weight_type.member, context.clients)
+
+    def mean(values: tf.Tensor) -> tf.Tensor:
+        wide = _widen(values)
+        cast = tf.cast(weights, wide.dtype)
+        each = tf.reshape(cast, tf.concat([[-1], tf.ones([tf.rank(wide) - 1], tf.int32)], 0))
+        return tf.cast(tf.reduce_sum(_multiply(wide, each), 0) / tf.reduce_sum(cast), values.dtype)
+
+    return _reduce_clients(context, argument[0], value_type, mean)
+
+
+def federated_min(context: Context, value: Value, signature: Any) -> Value:
+    return _extreme(context, value, signature, tf.reduce_min, lambda dtype: dtype.max)
+
+
+def federated_max(context: Context, value: Value, signature: Any) -> Value:
+    return _extreme(context, value, signature, tf.reduce_max, lambda dtype: dtype.min)
+
+
+def _extreme(
+    context: Context, value: Value, signature: Any, reduce: Any, limit: Callable[[tf.DType], Any]
+) -> Value:
+    """With no clients, the dtype's finite limit. It takes no part otherwise: min [inf] is inf."""
+
+    def extreme(values: tf.Tensor) -> tf.Tensor:
+        empty = tf.constant(limit(values.dtype), values.dtype)
+        return tf.where(context.clients > 0, reduce(values, 0), empty)
+
+    return _reduce_clients(context, value, signature.parameter, extreme)
+
+
+def sequence_sum(context: Context, sequence: Value, signature: Any) -> Value:
+    stored = store(sequence)
+
+    def total(leaf: TensorType, column: Any) -> tf.Tensor:
+        return _total(stack(context, column, leaf, stored.length, stored.start))
+
+    return map_leaves(total, signature.parameter.element, stored.elements)
+
+
+def generic_plus(context: Context, pair: Value, signature: Any) -> Value:
+    return _combine(context, pair, signature, tf.add)
+
+
+def generic_multiply(context: Context, pair: Value, signature: Any) -> Value:
+    return _combine(context, pair, signature, _multiply)
+
+
+def generic_divide(context: Context, pair: Value, signature: Any) -> Value:
+    """True division, even where the result is declared to be of the operands' integer type."""
+    return _combine(context, pair, signature, tf.truediv)
+
+
+def _combine(
+    context: Context,
+    pair: Value,
+    signature: Any,
+    operation: Callable[[tf.Tensor, tf.Tensor], tf.Tensor],
+) -> Value:
+    def combine(leaf: Any, x: Value, y: Value) -> Value:
+        if isinstance(leaf, TensorType):
+            return operation(require_dtype(x, dtype_of(leaf)), require_dtype(y, dtype_of(leaf)))
+        if leaf.all_equal:
+            return map_leaves(combine, leaf.member, x, y)
+        return collect(
+            context.clients,
+            lambda client: map_leaves(combine, leaf.member, row(x, client), row(y, client)),
+            leaf.member,
+        )
+
+    left, right = signature.parameter.elements
+    return map_leaves(combine, left if left.is_assignable_from(right) else right, *pair)
+
+
+def generic_zero(declared: Type) -> Value:
+    """Zeros, with no elements along an unknown dimension or in a sequence."""
+
+    def zero(leaf: Any) -> Value:
+        if isinstance(leaf, FederatedType):
+            return generic_zero(leaf.member)
+        if isinstance(leaf, SequenceType):
+            empty = (
+                tf.zeros([size or 0 for size in spec.shape], spec.dtype) for spec in specs(leaf)
+            )
+            return from_tensors(leaf, empty)
+        return tf.zeros(_least_shape(leaf), dtype_of(leaf))
+
+    return map_leaves(zero, declared)

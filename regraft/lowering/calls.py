@@ -1,0 +1,129 @@
+"""Calls of compiled computations: TensorFlow graphs are embedded, other runtimes called back."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from regraft.ast import CompiledComputation, SequenceType, StructType, TensorType, Type
+from regraft.ast.runtimes import Runtime, find_runtime
+from regraft.ast.values import read_value
+from regraft.errors import LoweringError
+from regraft.lowering import datasets
+from regraft.lowering.arrays import from_arrays, to_arrays
+from regraft.lowering.columns import Stored, Streamed, column_tensors, store
+from regraft.lowering.context import Context
+from regraft.lowering.failures import describe_callback_failure
+from regraft.lowering.graphs import embed
+from regraft.lowering.layout import from_tensors, specs, to_tensors
+from regraft.lowering.leaves import (
+    Value,
+    conform,
+    is_static,
+    leaf_types,
+    leaves,
+    map_leaves,
+    spec_of,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class _Rows:
+    """A stored sequence as an embedded graph reads it, in the order of the graph's own type."""
+
+    stored: Stored
+    element_type: Type
+
+    @property
+    def length(self) -> tf.Tensor:
+        return self.stored.length
+
+    def components(self, index: tf.Tensor) -> list[tf.Tensor]:
+        return datasets.to_components(self.stored.element(index), self.element_type)
+
+    def variant(self) -> tf.Tensor:
+        declared, stored = self.element_type, self.stored
+        tensor_types = leaf_types(declared)
+        if not tensor_types or not all(is_static(leaf.shape) for leaf in tensor_types):
+            return datasets.write_dataset(self.length, self.components)
+        tensors = iter(column_tensors(stored.elements, declared, *stored.bounds()))
+        return datasets.write_slices(map_leaves(lambda _: next(tensors), declared), declared)
+
+
+def as_graph_input(sequence: Stored | Streamed, declared: SequenceType) -> tf.Tensor | _Rows:
+    element = declared.element
+    if isinstance(sequence, Streamed) and datasets.same_order(sequence.element_type, element):
+        return sequence.variant
+    return _Rows(store(sequence), element)
+
+
+def from_graph_tensors(declared: Type, tensors: list[tf.Tensor]) -> Value:
+    """The value whose leaves a graph binds, with sequences as dataset variants."""
+    remaining = iter(tensors)
+
+    def read(leaf: Any) -> Any:
+        tensor = next(remaining)
+        if isinstance(leaf, SequenceType):
+            return Streamed(tensor, leaf.element)
+        tensor.set_shape(leaf.shape)
+        return tensor
+
+    return map_leaves(read, declared)
+
+
+def call_compiled(context: Context, node: CompiledComputation, argument: Value) -> Value:
+    signature: Any = node.type_signature
+    if signature.has_placement:
+        raise LoweringError("a compiled computation cannot take or give placed values")
+    if node.runtime == "tensorflow":
+        return _call_graph(node.payload, signature, argument)
+    runtime = find_runtime(node.runtime)
+    if runtime is None:
+        raise LoweringError(
+            f"no runtime is registered for {node.runtime!r}; see regraft.ast.register_runtime"
+        )
+    return _call_back(context, runtime, node, argument)
+
+
+def _call_graph(payload: bytes, signature: Any, argument: Value) -> Value:
+    given = [] if signature.parameter is None else list(leaves(argument, signature.parameter))
+    inputs = [
+        conform(value, spec_of(leaf))
+        if isinstance(leaf, TensorType)
+        else as_graph_input(value, leaf)
+        for value, leaf in given
+    ]
+    outputs = embed(payload, inputs)
+    expected = len(leaf_types(signature.result))
+    if len(outputs) != expected:
+        raise LoweringError(f"the graph has {len(outputs)} results, but its type has {expected}")
+    return from_graph_tensors(signature.result, outputs)
+
+
+def _call_back(
+    context: Context, runtime: Runtime, node: CompiledComputation, argument: Value
+) -> Value:
+    signature: Any = node.type_signature
+    has_parameter = signature.parameter is not None
+    parameter = signature.parameter if has_parameter else StructType([])
+    result_specs = specs(signature.result)
+
+    def run(*arrays: Any) -> list[Any]:
+        values = (array[()] if isinstance(array, np.ndarray) else array for array in arrays)
+        plain = from_arrays(parameter, values, 0) if has_parameter else None
+        try:
+            result = read_value(runtime.run(node, plain), signature.result, root="result")
+        except Exception as error:
+            raise RuntimeError(describe_callback_failure(node, error)) from error
+        return [
+            np.asarray(array, spec.dtype.as_numpy_dtype)
+            for array, spec in zip(to_arrays(result, signature.result), result_specs, strict=True)
+        ]
+
+    if not result_specs:
+        return from_tensors(signature.result, iter(()))
+    tensors = to_tensors(argument if has_parameter else (), parameter, context.clients)
+    inputs = list(map(conform, tensors, specs(parameter)))
+    outputs = tf.numpy_function(run, inputs, [spec.dtype for spec in result_specs])
+    return from_tensors(signature.result, map(conform, tf.nest.flatten(outputs), result_specs))

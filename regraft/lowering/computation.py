@@ -1,0 +1,148 @@
+"""`lower`, and the callable that it gives."""
+
+import functools
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from regraft.ast import CompiledComputation, FederatedType, FunctionType, Lambda, Node
+from regraft.ast.values import (
+    count_clients,
+    present_value,
+    read_arguments,
+    read_value,
+    require_clients,
+)
+from regraft.errors import ExecutionError, InvalidValueError, TypeMismatchError
+from regraft.lowering.arrays import from_arrays, to_arrays
+from regraft.lowering.compiling import compile_program, obstacle_to_compiling
+from regraft.lowering.context import Context, emit_check
+from regraft.lowering.dataflow import build_dataflow
+from regraft.lowering.emit import emit
+from regraft.lowering.failures import summarize
+from regraft.lowering.layout import COUNT, from_tensors, specs, to_tensors
+from regraft.lowering.leaves import leaf_types, require_signature
+
+
+def lower(
+    node: Node, *, num_clients: int | None = None, jit_compile: bool | None = None
+) -> "Computation":
+    """Traces a closed program into one `tf.function`, and gives a callable that runs it.
+
+    `num_clients` is needed only when no argument is a list of clients' values; if one is, the two
+    must agree. `jit_compile=True` compiles the program with XLA. A program that is not a function
+    becomes a computation with no parameter.
+    """
+    return Computation(node, num_clients=num_clients, jit_compile=jit_compile)
+
+
+class Computation:
+    """A program that can be called with Python values. Make one with `lower`.
+
+    `tf_function` takes and returns flat tensors, laid out as `docs/lowering.md` describes.
+    """
+
+    def __init__(
+        self, node: Node, *, num_clients: int | None = None, jit_compile: bool | None = None
+    ) -> None:
+        _check_options(num_clients, jit_compile)
+        self._program = build_dataflow(node)
+        self._source = node
+        self._num_clients = num_clients
+        self._jit_compile = bool(jit_compile)
+        self.type_signature: FunctionType = self._program.type_signature
+        require_signature(self.type_signature)
+
+        parameter = self.type_signature.parameter
+        self._takes_count = parameter is not None and any(
+            isinstance(leaf, FederatedType) and not leaf.all_equal for leaf in leaf_types(parameter)
+        )
+        self._specs = [COUNT] * self._takes_count + ([] if parameter is None else specs(parameter))
+        self.tf_function = tf.function(
+            self._trace_compiled if jit_compile else self._trace_plain,
+            input_signature=self._specs,
+            autograph=False,
+        )
+        with tf.init_scope():
+            self._concrete = self.tf_function.get_concrete_function()
+
+    @functools.cached_property
+    def node(self) -> Node:
+        """One `CompiledComputation` if a graph can hold the program; else the program itself."""
+        source = self._source
+        if isinstance(source, CompiledComputation):
+            return source
+        if obstacle_to_compiling(self._program) is None:
+            return compile_program(self._program)
+        is_function = isinstance(source.type_signature, FunctionType)
+        return source if is_function else Lambda(None, None, source)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        argument = read_arguments(self.type_signature.parameter, args, kwargs)
+        return present_value(self._run(argument), self.type_signature.result)
+
+    def __repr__(self) -> str:
+        return f"<Computation {self.type_signature}>"
+
+    def _run(self, argument: Any) -> Any:
+        """The plain result for a plain argument."""
+        parameter, result = self.type_signature.parameter, self.type_signature.result
+        clients = count_clients(argument, parameter, self._num_clients)
+        require_clients(result, clients)
+        arrays = [np.int64(clients)] * self._takes_count
+        arrays += [] if parameter is None else to_arrays(argument, parameter)
+        pairs = zip(arrays, self._specs, strict=True)
+        try:
+            outputs = self._concrete(*(tf.constant(array, spec.dtype) for array, spec in pairs))
+        except tf.errors.OpError as error:
+            hint = " (under jit_compile=True)" if self._jit_compile else ""
+            raise ExecutionError(summarize(error) + hint) from error
+        return from_arrays(result, (output.numpy() for output in outputs), clients)
+
+    def _trace(self, tensors: Any, compiled: bool) -> tuple[list[tf.Tensor], Context]:
+        parameter, remaining = self.type_signature.parameter, iter(tensors)
+        fixed = self._num_clients or 0
+        clients = next(remaining) if self._takes_count else tf.constant(fixed, tf.int64)
+        context = Context(clients, tf.compat.v1.get_default_graph() if compiled else None)
+        argument = None if parameter is None else from_tensors(parameter, remaining)
+        value = emit(self._program, context, argument)
+        return to_tensors(value, self.type_signature.result, clients), context
+
+    def _trace_plain(self, *tensors: tf.Tensor) -> list[tf.Tensor]:
+        return self._trace(tensors, compiled=False)[0]
+
+    def _trace_compiled(self, *tensors: tf.Tensor) -> list[tf.Tensor]:
+        """XLA computes the results, and the condition of each check; the checks are made here."""
+        messages: list[str] = []
+
+        def compiled(*tensors: tf.Tensor) -> Any:
+            results, context = self._trace(tensors, compiled=True)
+            messages[:] = [message for _, message, _ in context.deferred]
+            return results, [(condition, details) for condition, _, details in context.deferred]
+
+        results, checks = tf.function(compiled, jit_compile=True, autograph=False)(*tensors)
+        for message, (condition, details) in zip(messages, checks, strict=True):
+            emit_check(condition, message, details)
+        return list(results)
+
+
+def _check_options(num_clients: object, jit_compile: object) -> None:
+    if not isinstance(jit_compile, bool | None):
+        raise TypeMismatchError(f"jit_compile: expected True, False or None, got {jit_compile!r}")
+    if num_clients is None:
+        return
+    if isinstance(num_clients, bool) or not isinstance(num_clients, int | np.integer):
+        raise TypeMismatchError(f"num_clients: expected an integer, got {num_clients!r}")
+    if not 0 <= num_clients < 2**31:
+        raise InvalidValueError(f"num_clients: expected 0 to {2**31 - 1}, got {num_clients}")
+
+
+_lower_once = functools.lru_cache(maxsize=128)(lower)
+
+
+def run_compiled(node: CompiledComputation, argument: Any) -> Any:
+    """The plain result of one graph. The graphs that were run last stay traced."""
+    computation = _lower_once(node)
+    parameter = computation.type_signature.parameter
+    return computation._run(None if parameter is None else read_value(argument, parameter))

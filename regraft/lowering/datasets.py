@@ -1,0 +1,106 @@
+"""Sequences as `tf.data` datasets, which is how graphs take and return them.
+
+A dataset's element is a flat list of components. TFF orders them by sorted field name at each
+struct that has names, so the order belongs to the type under which the dataset was made.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import tensorflow as tf
+
+from regraft.ast import StructType, TensorType, Type
+from regraft.lowering.leaves import Value, conform, dtype_of, leaf_types, require_dtype, spec_of
+
+# A dataset needs at least one component, so an element with no tensors gets this one.
+_FILLER = tf.TensorSpec([], tf.int64)
+
+
+def _field_order(declared: StructType) -> list[int]:
+    indices = list(range(len(declared.elements)))
+    return (
+        sorted(indices, key=lambda i: declared.names[i] or "") if all(declared.names) else indices
+    )
+
+
+def _in_order(value: Value, declared: Type) -> Iterator[tuple[Any, TensorType]]:
+    if isinstance(declared, StructType):
+        for index in _field_order(declared):
+            yield from _in_order(None if value is None else value[index], declared.elements[index])
+    else:
+        assert isinstance(declared, TensorType)
+        yield value, declared
+
+
+def to_components(element: Value, declared: Type) -> list[tf.Tensor]:
+    components = [conform(tensor, spec_of(leaf)) for tensor, leaf in _in_order(element, declared)]
+    return components or [tf.zeros(_FILLER.shape, _FILLER.dtype)]
+
+
+def _from_components(components: Iterator[Any], declared: Type) -> Value:
+    if not isinstance(declared, StructType):
+        return next(components)
+    fields = {i: _from_components(components, declared.elements[i]) for i in _field_order(declared)}
+    return tuple(fields[index] for index in range(len(fields)))
+
+
+def same_order(first: Type, second: Type) -> bool:
+    """Whether a dataset made under one of two assignable element types can be read by the other."""
+    positions = range(len(leaf_types(first)))
+    return bool(
+        _from_components(iter(positions), first) == _from_components(iter(positions), second)
+    )
+
+
+def _without_tuning(dataset: tf.data.Dataset) -> tf.data.Dataset:
+    """Tuning is paid for each time a dataset is opened, which is once for each client."""
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    options.experimental_optimization.apply_default_optimizations = False
+    return dataset.with_options(options)
+
+
+def write_dataset(length: tf.Tensor, components: Callable[[tf.Tensor], list[Any]]) -> tf.Tensor:
+    """The variant of the dataset whose elements are `components(0)`, `components(1)`, ..."""
+    element = tf.autograph.experimental.do_not_convert(lambda index: tuple(components(index)))
+    return tf.data.experimental.to_variant(tf.data.Dataset.range(length).map(element))
+
+
+def write_slices(stacked: Value, declared: Type) -> tf.Tensor:
+    """The variant of a dataset of the tensors' rows: it has no function, so it opens quickly."""
+    components = (
+        require_dtype(rows, dtype_of(leaf)) for rows, leaf in _in_order(stacked, declared)
+    )
+    return tf.data.experimental.to_variant(tf.data.Dataset.from_tensor_slices(tuple(components)))
+
+
+def read_dataset(
+    variant: tf.Tensor, declared: Type
+) -> tuple[tf.Tensor, Callable[[tf.Tensor], Value]]:
+    """Runs a dataset to its end. Gives its length, and a function from an index to an element."""
+    specs = tuple(spec_of(leaf) for _, leaf in _in_order(None, declared)) or (_FILLER,)
+    iterator = iter(_without_tuning(tf.data.experimental.from_variant(variant, specs)))
+
+    def keep(length: Any, pending: Any, arrays: Any) -> Any:
+        pairs = zip(arrays, pending.get_value(), strict=True)
+        written = [array.write(length, component) for array, component in pairs]
+        return length + 1, iterator.get_next_as_optional(), written
+
+    empty = [
+        tf.TensorArray(
+            spec.dtype, 0, dynamic_size=True, infer_shape=False, element_shape=spec.shape
+        )
+        for spec in specs
+    ]
+    length, _, arrays = tf.while_loop(
+        lambda length, pending, arrays: pending.has_value(),
+        keep,
+        (0, iterator.get_next_as_optional(), empty),
+    )
+
+    def element(index: tf.Tensor) -> Value:
+        return _from_components(
+            (array.read(tf.cast(index, tf.int32)) for array in arrays), declared
+        )
+
+    return tf.cast(length, tf.int64), element

@@ -1,0 +1,105 @@
+"""The second half of lowering: each step of the dataflow becomes TensorFlow ops."""
+
+import functools
+from typing import Any
+
+import tensorflow as tf
+
+from regraft.ast import CompiledComputation, Data, FunctionType, Intrinsic, Literal, Node, Type
+from regraft.errors import LoweringError, RegraftError
+from regraft.lowering.arithmetic import generic_zero
+from regraft.lowering.calls import call_compiled
+from regraft.lowering.context import Context, Function
+from regraft.lowering.dataflow import Body, Step, Term
+from regraft.lowering.failures import summarize
+from regraft.lowering.intrinsics import KERNELS
+from regraft.lowering.leaves import Value, dtype_of, require_data
+
+
+def emit(program: Body, context: Context, argument: Value) -> Value:
+    """Adds the program to the graph that is being traced, and gives its result."""
+    return _Emitter(context).call(program, argument)
+
+
+class _Emitter:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._values: dict[Step, Value] = {}
+
+    def call(self, body: Body, argument: Value) -> Value:
+        self._values[body.parameter] = argument
+        for step in body.steps:
+            if isinstance(step.function, int):
+                self._values[step] = self._value(step.argument)[step.function]
+            else:
+                self._values[step] = self._apply(step.function, step.argument)
+        return self._value(body.result)
+
+    def _value(self, term: Term) -> Value:
+        match term:
+            case Step():
+                return self._values[term]
+            case tuple():
+                return tuple(map(self._value, term))
+            case Body():
+                call = functools.partial(self.call, term)
+                return Function(call, term.type_signature, term.only_selects)
+            case Node():
+                return _constant(term)
+        return None
+
+    def _apply(self, function: Any, argument: Term) -> Value:
+        if not isinstance(function, CompiledComputation) and not _has_kernel(function):
+            raise _cannot_lower(function)
+        signature: Any = function.type_signature
+        if signature.parameter is not None:
+            _require_operand(signature.parameter, function)
+        require_data(signature.result, f"the result of {function}")
+        value = self._value(argument)
+        try:
+            if isinstance(function, CompiledComputation):
+                return call_compiled(self._context, function, value)
+            return KERNELS[function.uri](self._context, value, signature)
+        except LoweringError as error:
+            raise LoweringError(f"{function}: {error}") from error.__cause__
+        except RegraftError:
+            raise
+        except (ValueError, TypeError, tf.errors.OpError) as error:
+            raise LoweringError(f"{function}: {summarize(error)}") from error
+
+
+def _has_kernel(function: object) -> bool:
+    return isinstance(function, Intrinsic) and function.uri in KERNELS
+
+
+def _require_operand(declared: Type, function: Node) -> None:
+    """The argument of an intrinsic may also be a function of data, or a struct with some."""
+    place = f"the argument of {function}"
+    if not declared.has_function or isinstance(function, CompiledComputation):
+        return require_data(declared, place)
+    for operand in [declared] if isinstance(declared, FunctionType) else declared.children():
+        for part in operand.children() if isinstance(operand, FunctionType) else [operand]:
+            require_data(part, place)
+
+
+def _constant(node: Node) -> Value:
+    declared: Any = node.type_signature
+    if isinstance(node, Literal):
+        return tf.constant(node.value, dtype_of(declared))
+    if isinstance(node, Intrinsic) and node.uri == "generic_zero":
+        require_data(declared, "generic_zero")
+        return generic_zero(declared)
+    raise _cannot_lower(node)
+
+
+def _cannot_lower(term: object) -> LoweringError:
+    if isinstance(term, Data):
+        return LoweringError(
+            f"a Data node of type {term.type_signature} names data that lives elsewhere; "
+            "rewrite it to a literal or a parameter"
+        )
+    if isinstance(term, Intrinsic) and term.uri != "generic_zero":
+        return LoweringError(
+            f"unknown intrinsic {term.uri!r}; rewrite it in terms of the known ones"
+        )
+    return LoweringError(f"{term} has no value at run time")

@@ -1,0 +1,133 @@
+"""The lowering of each intrinsic: `kernel(context, argument, signature)` emits it.
+
+Placement leaves no mark on a traced value. A value at the server, or one that all clients share,
+is just its member; values that differ between clients are columns.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from regraft.ast import Type
+from regraft.lowering import arithmetic, secure
+from regraft.lowering.columns import Stored, collect, row, store, tabulate
+from regraft.lowering.context import Context, Function
+from regraft.lowering.layout import fold
+from regraft.lowering.leaves import Value, require_dtype
+
+
+def _move(context: Context, value: Value, signature: Any) -> Value:
+    return value
+
+
+def _apply(context: Context, argument: Value, signature: Any) -> Value:
+    function, value = argument
+    return function.call(value)
+
+
+def _eval_at_server(context: Context, function: Function, signature: Any) -> Value:
+    return function.call(None)
+
+
+def _eval_at_clients(context: Context, function: Function, signature: Any) -> Value:
+    return _for_each_client(context, function, None)
+
+
+def _map(context: Context, argument: Value, signature: Any) -> Value:
+    return _for_each_client(context, *argument)
+
+
+def _for_each_client(context: Context, function: Function, value: Value) -> Value:
+    """Loops even over a value that all clients share, since each client makes its own draws."""
+    if function.only_selects:
+        return function.call(value)
+    result = function.type_signature.result
+    return collect(context.clients, lambda client: function.call(row(value, client)), result)
+
+
+def _state_type(step: Function, zero: Type) -> Type:
+    """A type that holds both the zero of a fold and what each step returns."""
+    signature: Any = step.type_signature
+    roomy = signature.result.is_assignable_from(zero)
+    state: Type = signature.result if roomy else signature.parameter.elements[0]
+    return state
+
+
+def _aggregate(context: Context, argument: Value, signature: Any) -> Value:
+    """All clients are one group, folded in order, so there is nothing to merge."""
+    value, zero, accumulate, _, report = argument
+    total = fold(
+        context.clients,
+        lambda state, client: accumulate.call((state, row(value, client))),
+        zero,
+        _state_type(accumulate, signature.parameter.elements[1]),
+        context.clients,
+    )
+    return report.call(total)
+
+
+def _select(context: Context, argument: Value, signature: Any) -> Value:
+    """The largest key is not enforced: as in TFF, a bad key fails only if the function does."""
+    all_keys, _, value, function = argument
+
+    def select(client: tf.Tensor) -> Stored:
+        keys = require_dtype(row(all_keys, client), tf.int32)
+        return tabulate(
+            tf.size(keys, tf.int64),
+            lambda index: function.call((value, tf.gather(keys, index))),
+            function.type_signature.result,
+        )
+
+    return collect(context.clients, select, signature.result.member)
+
+
+def _sequence_map(context: Context, argument: Value, signature: Any) -> Value:
+    function, stored = argument[0], store(argument[1])
+    if function.only_selects:
+        return Stored(function.call(stored.elements), stored.start, stored.length)
+    result = function.type_signature.result
+    return tabulate(stored.length, lambda index: function.call(stored.element(index)), result)
+
+
+def _sequence_reduce(context: Context, argument: Value, signature: Any) -> Value:
+    sequence, zero, function = argument
+    stored = store(sequence)
+    return fold(
+        stored.length,
+        lambda state, index: function.call((state, stored.element(index))),
+        zero,
+        _state_type(function, signature.parameter.elements[1]),
+        context.clients,
+    )
+
+
+KERNELS: dict[str, Callable[[Context, Value, Any], Value]] = {
+    "federated_aggregate": _aggregate,
+    "federated_apply": _apply,
+    "federated_broadcast": _move,
+    "federated_eval_at_clients": _eval_at_clients,
+    "federated_eval_at_server": _eval_at_server,
+    "federated_map": _map,
+    "federated_map_all_equal": _apply,
+    "federated_max": arithmetic.federated_max,
+    "federated_mean": arithmetic.federated_mean,
+    "federated_min": arithmetic.federated_min,
+    "federated_secure_modular_sum": secure.secure_modular_sum,
+    "federated_secure_select": _select,
+    "federated_secure_sum": secure.secure_sum,
+    "federated_secure_sum_bitwidth": secure.secure_sum_bitwidth,
+    "federated_select": _select,
+    "federated_sum": arithmetic.federated_sum,
+    "federated_value_at_clients": _move,
+    "federated_value_at_server": _move,
+    "federated_weighted_mean": arithmetic.federated_weighted_mean,
+    "federated_zip_at_clients": _move,
+    "federated_zip_at_server": _move,
+    "generic_divide": arithmetic.generic_divide,
+    "generic_multiply": arithmetic.generic_multiply,
+    "generic_plus": arithmetic.generic_plus,
+    "sequence_map": _sequence_map,
+    "sequence_reduce": _sequence_reduce,
+    "sequence_sum": arithmetic.sequence_sum,
+}

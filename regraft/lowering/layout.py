@@ -1,0 +1,113 @@
+"""A value as a flat list of tensors whose number, dtypes and ranks depend on its type alone.
+
+This is how values enter and leave `Computation.tf_function`, and how a loop carries its state.
+A struct is its fields in order, an all-equal value is its member, a `{T}@CLIENTS` value is the
+tensors of its columns, and a sequence is its length and then the tensors of its columns.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import tensorflow as tf
+
+from regraft.ast import FederatedType, SequenceType, Type
+from regraft.lowering.columns import (
+    Stored,
+    column_tensors,
+    flat_and_shape_types,
+    is_ragged,
+    read_columns,
+    store,
+)
+from regraft.lowering.leaves import (
+    Value,
+    conform,
+    dtype_of,
+    is_static,
+    leaf_types,
+    leaves,
+    map_leaves,
+    spec_of,
+)
+
+COUNT = tf.TensorSpec([], tf.int64)
+_LENGTHS = tf.TensorSpec([None], tf.int64)
+
+
+def specs(declared: Type) -> list[tf.TensorSpec]:
+    return [spec for leaf in leaf_types(declared) for spec in _leaf_specs(leaf)]
+
+
+def _leaf_specs(leaf: Any) -> list[tf.TensorSpec]:
+    if isinstance(leaf, SequenceType):
+        return [COUNT, *_column_specs(leaf.element)]
+    if isinstance(leaf, FederatedType):
+        return specs(leaf.member) if leaf.all_equal else _column_specs(leaf.member)
+    return [spec_of(leaf)]
+
+
+def _column_specs(declared: Type) -> list[tf.TensorSpec]:
+    found = []
+    for leaf in leaf_types(declared):
+        if isinstance(leaf, SequenceType):
+            found += [_LENGTHS, *_column_specs(leaf.element)]
+        elif is_static(leaf.shape):
+            found.append(tf.TensorSpec([None, *leaf.shape], dtype_of(leaf)))
+        elif is_ragged(leaf):
+            found += [_LENGTHS, spec_of(leaf)]
+        else:
+            found += [spec for part in flat_and_shape_types(leaf) for spec in _column_specs(part)]
+    return found
+
+
+def to_tensors(value: Value, declared: Type, clients: tf.Tensor) -> list[tf.Tensor]:
+    tensors = []
+    for part, leaf in leaves(value, declared):
+        if isinstance(leaf, SequenceType):
+            stored = store(part)
+            tensors.append(stored.length)
+            tensors += column_tensors(stored.elements, leaf.element, *stored.bounds())
+        elif not isinstance(leaf, FederatedType):
+            tensors.append(part)
+        elif leaf.all_equal:
+            tensors += to_tensors(part, leaf.member, clients)
+        else:
+            tensors += column_tensors(part, leaf.member, tf.constant(0, tf.int64), clients)
+    return tensors
+
+
+def from_tensors(declared: Type, tensors: Iterator[tf.Tensor]) -> Value:
+    def read(leaf: Type) -> Value:
+        if isinstance(leaf, SequenceType):
+            length = next(tensors)
+            return Stored(read_columns(leaf.element, tensors), tf.constant(0, tf.int64), length)
+        if isinstance(leaf, FederatedType):
+            return (from_tensors if leaf.all_equal else read_columns)(leaf.member, tensors)
+        return next(tensors)
+
+    return map_leaves(read, declared)
+
+
+def fold(
+    count: tf.Tensor,
+    step: Callable[[Value, tf.Tensor], Value],
+    start: Value,
+    declared: Type,
+    clients: tf.Tensor,
+) -> Value:
+    """`state = step(state, index)` for each index below `count`, as one loop in the graph.
+
+    The state may change in whatever its type leaves open: a shape, or a sequence's length.
+    """
+    carried = specs(declared)
+
+    def flatten(state: Value) -> list[tf.Tensor]:
+        return list(map(conform, to_tensors(state, declared, clients), carried))
+
+    _, final = tf.while_loop(
+        lambda index, _: index < count,
+        lambda index, state: (index + 1, flatten(step(from_tensors(declared, iter(state)), index))),
+        (tf.constant(0, tf.int64), flatten(start)),
+        shape_invariants=(COUNT.shape, [spec.shape for spec in carried]),
+    )
+    return from_tensors(declared, iter(final))

@@ -1,0 +1,96 @@
+"""Structs as nested tuples, and the leaves (tensors, sequences, placed values) that they hold."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, TypeAlias
+
+import tensorflow as tf
+
+from regraft.ast import FederatedType, FunctionType, SequenceType, StructType, TensorType, Type
+from regraft.errors import LimitError, LoweringError
+
+# What an expression is while it is traced: a tensor, a sequence, a column, or a tuple of values.
+Value: TypeAlias = Any
+
+MAX_TYPE_DEPTH = 50
+MAX_TYPE_PARTS = 100_000
+
+
+def leaves(value: Value, declared: Type) -> Iterator[tuple[Any, Any]]:
+    """The parts of a value that are not structs, from left to right, each with its type."""
+    if isinstance(declared, StructType):
+        for field, element in zip(value, declared.elements, strict=True):
+            yield from leaves(field, element)
+    else:
+        yield value, declared
+
+
+def leaf_types(declared: Type) -> list[Any]:
+    if isinstance(declared, StructType):
+        return [leaf for element in declared.elements for leaf in leaf_types(element)]
+    return [declared]
+
+
+def map_leaves(function: Callable[..., Any], declared: Type, *values: Value) -> Value:
+    """The struct of `function(leaf type, *leaves of the values)`, called from left to right."""
+    if isinstance(declared, StructType):
+        parts = zip(declared.elements, *values, strict=True)
+        return tuple(map_leaves(function, *part) for part in parts)
+    return function(declared, *values)
+
+
+def dtype_of(declared: TensorType) -> tf.DType:
+    return tf.string if declared.dtype.kind == "U" else tf.as_dtype(declared.dtype)
+
+
+def spec_of(declared: TensorType) -> tf.TensorSpec:
+    return tf.TensorSpec(declared.shape, dtype_of(declared))
+
+
+def is_static(shape: tuple[int | None, ...] | None) -> bool:
+    return shape is not None and None not in shape
+
+
+def require_dtype(tensor: tf.Tensor, expected: tf.DType) -> tf.Tensor:
+    """Catches the one value that belies its type: a quotient that was declared an integer."""
+    if tensor.dtype != expected:
+        raise LoweringError(
+            f"a {tensor.dtype.name} is used as {expected.name}: generic_divide is true division, "
+            "so declare its result as a float type"
+        )
+    return tensor
+
+
+def conform(tensor: tf.Tensor, spec: tf.TensorSpec) -> tf.Tensor:
+    """Checks a tensor's dtype, and tells TensorFlow what the type knows about its shape."""
+    require_dtype(tensor, spec.dtype).set_shape(spec.shape)
+    return tensor
+
+
+def require_signature(signature: FunctionType) -> None:
+    if signature.parameter is not None:
+        require_data(signature.parameter, "the program's parameter")
+    require_data(signature.result, "the program's result")
+
+
+def require_data(declared: Type, place: str) -> None:
+    """Refuses a type whose values cannot be laid out as a modest number of tensors."""
+    stack, parts = [(declared, 1)], 0
+    while stack:
+        part, depth = stack.pop()
+        parts += 1
+        if depth > MAX_TYPE_DEPTH or parts > MAX_TYPE_PARTS:
+            raise LimitError(
+                f"the type of {place} is nested more than {MAX_TYPE_DEPTH} deep, "
+                f"or has more than {MAX_TYPE_PARTS:,} parts"
+            )
+        if isinstance(part, StructType):
+            stack += [(element, depth + 1) for element in part.elements]
+        elif isinstance(part, SequenceType):
+            stack.append((part.element, depth + 1))
+        elif isinstance(part, FederatedType):
+            stack.append((part.member, depth + 1))
+        elif not isinstance(part, TensorType):
+            raise LoweringError(
+                f"{place} holds a value of type {part}; only tensors, structs, sequences and "
+                "placed values exist at run time"
+            )

@@ -1,0 +1,25 @@
+"""TensorFlow as a `Runtime`. Importing this module, and asking for draws, does not load it."""
+
+from typing import Any
+
+from regraft.ast import CompiledComputation, Node
+from regraft.lowering.draws import draws
+
+
+class TensorFlowRuntime:
+    def compile(self, node: Node) -> CompiledComputation:
+        from regraft.lowering.compiling import compile_program
+        from regraft.lowering.dataflow import build_dataflow
+
+        return compile_program(build_dataflow(node))
+
+    def run(self, node: CompiledComputation, argument: Any) -> Any:
+        from regraft.lowering.computation import run_compiled
+
+        return run_compiled(node, argument)
+
+    def draws(self, payload: bytes) -> bool:
+        return draws(payload)
+
+
+RUNTIME = TensorFlowRuntime()
