@@ -7,13 +7,35 @@ from regraft.ast.files import load, save
 from regraft.ast.wire.reading import from_proto
 from regraft.ast.wire.writing import to_proto
 from regraft.errors import RegraftError
+from regraft.rewrite import (
+    bottom_up,
+    fixpoint,
+    rule,
+    top_down,
+    transform_postorder,
+    transform_preorder,
+)
 
 if TYPE_CHECKING:
     from regraft.lowering import Computation, lower
 
 __version__ = "0.1.0"
 
-__all__ = ["Computation", "RegraftError", "from_proto", "load", "lower", "save", "to_proto"]
+__all__ = [
+    "Computation",
+    "RegraftError",
+    "bottom_up",
+    "fixpoint",
+    "from_proto",
+    "load",
+    "lower",
+    "rule",
+    "save",
+    "to_proto",
+    "top_down",
+    "transform_postorder",
+    "transform_preorder",
+]
 
 # These need TensorFlow, which takes seconds to import, so they are found on first use.
 _LAZY = dict.fromkeys(("Computation", "lower"), "regraft.lowering")

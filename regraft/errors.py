@@ -45,6 +45,14 @@ class RewriteError(RegraftError):
     """A rule raised, or broke what a rewrite must keep."""
 
 
+class RuleResultError(RewriteError, TypeError):
+    """A rule returned something that is no node, or a node of another type."""
+
+
+class DivergenceError(RewriteError):
+    """A strategy is in a cycle, or has spent its budget."""
+
+
 class LoweringError(RegraftError):
     """A well-typed program cannot be turned into a TensorFlow graph."""
 

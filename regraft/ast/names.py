@@ -7,6 +7,7 @@ from regraft.ast import kinds
 from regraft.ast.bindings import Environment, bound_names
 from regraft.ast.nodes import Block, Lambda, Node, Reference, as_node
 from regraft.ast.occurrences import sorted_free_names
+from regraft.ast.term import distinct
 
 
 class NameSupply:
@@ -22,6 +23,52 @@ class NameSupply:
             name = f"{stem}_{number}"
             if not is_taken(name):
                 return name
+
+
+class FreshNames:
+    """Names that occur nowhere in a program, even as it is being rewritten."""
+
+    def __init__(self, program: Node) -> None:
+        self._program = program
+        self._supply = NameSupply()
+        self._taken: set[str] = set()
+        self._read: dict[int, Node] = {}  # The nodes whose names are among the taken ones.
+        self._offered: list[tuple[str, int]] = []  # Each name, with its stem's counter before.
+
+    def make(self, hint: str, nearby: Node, in_scope: dict[str, Any]) -> str:
+        """A new name. `nearby` and `in_scope` are where rewriting may have brought in others."""
+        self._take_names(self._program)
+        self._take_names(nearby)
+        counter = self._supply.counters.get(stem_of(hint), 0)
+        name = hint
+        if name in self._taken or name in in_scope:
+            name = self._supply.numbered(hint, lambda n: n in self._taken or n in in_scope)
+        self._taken.add(name)
+        self._offered.append((name, counter))
+        return name
+
+    def settle(self, used: bool) -> None:
+        """Takes back the latest names unless they were used, so that failed tries leave no mark."""
+        while self._offered:
+            name, counter = self._offered.pop()
+            if not used:
+                self._taken.discard(name)
+                self._supply.counters[stem_of(name)] = counter
+
+    def _take_names(self, root: Node) -> None:
+        if id(root) in self._read:
+            return
+        for node in distinct(root, self._unread_children):
+            assert isinstance(node, Node)
+            if id(node) not in self._read:
+                self._read[id(node)] = node
+                self._taken.update(
+                    (node.name,) if isinstance(node, Reference) else bound_names(node)
+                )
+
+    def _unread_children(self, node: Node) -> tuple[Node, ...]:
+        names = kinds.REFERENCE | kinds.LAMBDA | kinds.BLOCK
+        return () if id(node) in self._read or node._mask & names == 0 else node._children
 
 
 def stem_of(name: str) -> str:

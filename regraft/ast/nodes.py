@@ -582,6 +582,21 @@ class Placement(Node):
         return from_parts, (Placement, self.literal)
 
 
+KIND_OF_CLASS: Final[dict[type, int]] = {
+    Reference: kinds.REFERENCE,
+    Selection: kinds.SELECTION,
+    Struct: kinds.STRUCT,
+    Call: kinds.CALL,
+    Lambda: kinds.LAMBDA,
+    Block: kinds.BLOCK,
+    Intrinsic: kinds.INTRINSIC,
+    Literal: kinds.LITERAL,
+    CompiledComputation: kinds.COMPILED_COMPUTATION,
+    Data: kinds.DATA,
+    Placement: kinds.PLACEMENT,
+}
+
+
 def typed_leaf(parts: list[Type], kind: Callable[..., Term], label: object) -> Term:
     return kind(label, parts[0])
 

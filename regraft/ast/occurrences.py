@@ -6,7 +6,7 @@ from mypy_extensions import i64
 
 from regraft.ast import kinds
 from regraft.ast.nodes import Block, Lambda, Node, Reference, as_node
-from regraft.ast.tally import Tally, count_of, entries, merged, without
+from regraft.ast.tally import Tally, count_of, merged, names_in, without
 from regraft.ast.walk import Walk
 
 _CLOSED: Final = False  # What a node with no free names caches, since None means "not yet known".
@@ -31,7 +31,7 @@ class _Count(Walk):
     def leave(self, node: Node, entered: Node, results: list[Node] | None, mark: i64) -> Node:
         tally: Tally | None = None
         if isinstance(node, Reference):
-            tally = Tally(node.name, 1, None, None)
+            tally = Tally(node.name, 1, node.type_signature.has_function, None, None)
         elif isinstance(node, Block):
             tally = _scan(node, [])
         else:
@@ -61,12 +61,32 @@ def local_uses(block: Block) -> list[int]:
     return uses
 
 
+def live_locals(block: Block) -> list[tuple[str, Node]]:
+    """The locals that a block's result needs, directly or through other locals."""
+    live: list[tuple[str, Node]] = []
+    needed = tally_of(block.result)
+    for index in range(len(block.names) - 1, -1, -1):
+        name, value = block.names[index], block._children[index]
+        if count_of(needed, name) > 0:
+            live.append((name, value))
+            needed = merged(without(needed, name), tally_of(value))
+    live.reverse()
+    return live
+
+
 def is_free(name: str, node: Node) -> bool:
     return count_of(tally_of(node), name) > 0
 
 
 def sorted_free_names(node: Node) -> list[str]:
-    return [entry.name for entry in entries(tally_of(node))]
+    return names_in(tally_of(node))
+
+
+def function_names(node: Node) -> list[str]:
+    """The free names of `node` that it uses as functions, or as structs that hold some."""
+    return (
+        names_in(tally_of(node), only_flagged=True) if node._mask & kinds.FUNCTION_REFERENCE else []
+    )
 
 
 def free_names(node: object) -> frozenset[str]:

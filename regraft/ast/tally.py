@@ -23,9 +23,17 @@ COUNTLESS: Final[int] = 1 << 256
 class Tally:
     """One name with its count, and the tallies of those before and after it. None is empty."""
 
-    def __init__(self, name: str, count: int, left: "Tally | None", right: "Tally | None") -> None:
+    def __init__(
+        self, name: str, count: int, flagged: bool, left: "Tally | None", right: "Tally | None"
+    ) -> None:
         self.name: Final = name
         self.count: Final = count
+        self.flagged: Final = flagged  # For a free name: some reference to it holds a function.
+        self.any_flagged: Final[bool] = (
+            flagged
+            or (left is not None and left.any_flagged)
+            or (right is not None and right.any_flagged)
+        )
         self.left: Final = left
         self.right: Final = right
         self.size: Final[i64] = size_of(left) + 1 + size_of(right)
@@ -52,16 +60,17 @@ def has_any(tally: Tally | None, names: dict[str, Any]) -> bool:
     return False
 
 
-def entries(tally: Tally | None) -> list[Tally]:
-    found: list[Tally] = []
-    _collect(tally, found)
+def names_in(tally: Tally | None, only_flagged: bool = False) -> list[str]:
+    found: list[str] = []
+    _collect(tally, only_flagged, found)
     return found
 
 
-def _collect(tally: Tally | None, found: list[Tally]) -> None:
-    while tally is not None:
-        _collect(tally.left, found)
-        found.append(tally)
+def _collect(tally: Tally | None, only_flagged: bool, found: list[str]) -> None:
+    while tally is not None and (tally.any_flagged or not only_flagged):
+        _collect(tally.left, only_flagged, found)
+        if tally.flagged or not only_flagged:
+            found.append(tally.name)
         tally = tally.right
 
 
@@ -73,20 +82,20 @@ def _outranks(first: Tally, second: Tally) -> bool:
 def _over(top: Tally, left: Tally | None, right: Tally | None) -> Tally:
     if left is top.left and right is top.right:
         return top
-    return Tally(top.name, top.count, left, right)
+    return Tally(top.name, top.count, top.flagged, left, right)
 
 
-def _split(tally: Tally | None, name: str) -> tuple[Tally | None, int, Tally | None]:
-    """The names before `name`, its count, and the names after it."""
+def _split(tally: Tally | None, name: str) -> tuple[Tally | None, Tally | None, Tally | None]:
+    """The names before `name`, its own entry, and the names after it."""
     if tally is None:
-        return None, 0, None
+        return None, None, None
     if name == tally.name:
-        return tally.left, tally.count, tally.right
+        return tally.left, tally, tally.right
     if name < tally.name:
-        before, count, after = _split(tally.left, name)
-        return before, count, _over(tally, after, tally.right)
-    before, count, after = _split(tally.right, name)
-    return _over(tally, tally.left, before), count, after
+        before, entry, after = _split(tally.left, name)
+        return before, entry, _over(tally, after, tally.right)
+    before, entry, after = _split(tally.right, name)
+    return _over(tally, tally.left, before), entry, after
 
 
 def merged(first: Tally | None, second: Tally | None) -> Tally | None:
@@ -96,9 +105,12 @@ def merged(first: Tally | None, second: Tally | None) -> Tally | None:
         return first
     if not _outranks(first, second):
         first, second = second, first
-    before, count, after = _split(second, first.name)
-    total = min(first.count + count, COUNTLESS)
-    return Tally(first.name, total, merged(first.left, before), merged(first.right, after))
+    before, entry, after = _split(second, first.name)
+    left, right = merged(first.left, before), merged(first.right, after)
+    if entry is None:
+        return _over(first, left, right)
+    count = min(first.count + entry.count, COUNTLESS)
+    return Tally(first.name, count, first.flagged or entry.flagged, left, right)
 
 
 def without(tally: Tally | None, name: str) -> Tally | None:
@@ -126,13 +138,14 @@ def differences(old: Tally | None, new: Tally | None, found: list[tuple[str, int
     if old is new:
         return
     if old is not None and (new is None or _outranks(old, new)):
-        before, count, after = _split(new, old.name)
+        before, entry, after = _split(new, old.name)
+        count = 0 if entry is None else entry.count
         if count != old.count:
             found.append((old.name, old.count, count))
         differences(old.left, before, found)
         differences(old.right, after, found)
     elif new is not None:
-        before, count, after = _split(old, new.name)
-        found.append((new.name, count, new.count))
+        before, _, after = _split(old, new.name)  # It outranks all of `old`, so is not there.
+        found.append((new.name, 0, new.count))
         differences(before, new.left, found)
         differences(after, new.right, found)

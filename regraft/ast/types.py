@@ -316,6 +316,24 @@ def as_type(spec: object) -> Type:
     return to_type(spec)
 
 
+def identical(left: Type, right: Type) -> bool:
+    """Whether two types are equal, and have the same containers too."""
+    if left is right:
+        return True
+    if not equal(left, right):
+        return False
+    pending = [(left, right)]
+    compared: set[tuple[int, int]] = set()
+    while pending:
+        left, right = pending.pop()
+        if left is not right and (id(left), id(right)) not in compared:
+            compared.add((id(left), id(right)))
+            if getattr(left, "container_type", None) is not getattr(right, "container_type", None):
+                return False
+            pending.extend(zip(left._children, right._children, strict=True))
+    return True
+
+
 def map_leaves(function: Callable[[Type], Type], root: Type) -> Type:
     """The structs at the top of `root`, with `function` applied to all else that they hold."""
     done: dict[int, Type] = {}

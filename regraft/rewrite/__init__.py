@@ -1,0 +1,19 @@
+"""How a program changes: traversals, rules, strategies, and the catalogue."""
+
+from regraft.rewrite import passes, rules
+from regraft.rewrite.scope import Scope
+from regraft.rewrite.strategies import Strategy, bottom_up, fixpoint, rule, top_down
+from regraft.rewrite.traversal import transform_postorder, transform_preorder
+
+__all__ = [
+    "Scope",
+    "Strategy",
+    "bottom_up",
+    "fixpoint",
+    "passes",
+    "rule",
+    "rules",
+    "top_down",
+    "transform_postorder",
+    "transform_preorder",
+]

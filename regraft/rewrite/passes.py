@@ -1,0 +1,20 @@
+"""The catalogue of composite passes."""
+
+from regraft.rewrite.rules import (
+    call_to_block,
+    drop_unused_locals,
+    flatten_blocks,
+    select_from_struct,
+)
+from regraft.rewrite.strategies import bottom_up, fixpoint, named, top_down
+
+__all__ = ["simplify"]
+
+simplify = named(
+    "simplify",
+    "Binds called lambdas, folds selections from structs, drops unused locals, flattens blocks.",
+    fixpoint(
+        bottom_up(fixpoint(call_to_block | select_from_struct | drop_unused_locals))
+        >> top_down(flatten_blocks)
+    ),
+)

@@ -1,0 +1,7 @@
+"""The catalogue of atomic rules. Each makes one kind of change, and its docstring is its law."""
+
+from regraft.rewrite.rules.blocks import drop_unused_locals, flatten_blocks
+from regraft.rewrite.rules.functions import call_to_block
+from regraft.rewrite.rules.structs import select_from_struct
+
+__all__ = ["call_to_block", "drop_unused_locals", "flatten_blocks", "select_from_struct"]

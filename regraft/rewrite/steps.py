@@ -1,0 +1,173 @@
+"""The plan behind a strategy. Each step gives back the very same node if it changed nothing."""
+
+from typing import Any, Final, final
+
+from mypy_extensions import i64, mypyc_attr
+
+from regraft.ast.intrinsics import intrinsic_bit
+from regraft.ast.names import alpha_equal
+from regraft.ast.nodes import Call, Intrinsic, Node
+from regraft.ast.term import brief, equal
+from regraft.errors import DivergenceError, RewriteError, RuleResultError
+from regraft.rewrite.context import Context
+from regraft.rewrite.run import Run, Source, before_and_after
+from regraft.rewrite.scope import Scope
+
+
+@mypyc_attr(allow_interpreted_subclasses=True)
+class Step:
+    def __init__(self, kinds: i64, uris: frozenset[str], mask: i64, scoped: bool) -> None:
+        # It can change only a node of these kinds, or a call of these intrinsics,
+        self.kinds: Final[i64] = kinds
+        self.uris: Final = uris
+        self.mask: Final[i64] = mask  # and only one whose mask has one of these bits.
+        self.scoped: Final = scoped  # Whether some rule in it takes a scope.
+
+    def apply(self, node: Node, run: Run) -> Node:
+        raise NotImplementedError
+
+
+def called_uri(node: Node) -> str | None:
+    if isinstance(node, Call):
+        function = node._children[0]
+        if isinstance(function, Intrinsic):
+            return function.uri
+    return None
+
+
+def unless_equal(before: Node, after: Node) -> Node:
+    return before if equal(before, after) else after
+
+
+@final
+class RuleStep(Step):
+    def __init__(
+        self, function: Any, source: Source, kinds: i64, uris: frozenset[str], scoped: bool
+    ) -> None:
+        mask = kinds
+        for uri in uris:
+            bit: i64 = intrinsic_bit(uri)
+            mask |= bit
+        super().__init__(kinds, uris, mask, scoped)
+        self.function: Final = function
+        self.source: Final = source
+
+    def apply(self, node: Node, run: Run) -> Node:
+        if node._kind() & self.kinds == 0 and (not self.uris or called_uri(node) not in self.uris):
+            return node
+        if not self.scoped:
+            result = self.attempt(node, None)
+        else:
+            scope = Scope(Context(node) if run.context is None else run.context, node)
+            result = self.attempt(node, scope)
+            scope._close(result is not node)
+        if result is not node:
+            run.fired(self.source, node, result)
+        return result
+
+    def attempt(self, node: Node, scope: Scope | None) -> Node:
+        try:
+            result: object = self.function(node) if scope is None else self.function(node, scope)
+        except Exception as error:
+            raise RewriteError(
+                f"{self.source} raised {type(error).__name__}: {error}\n  on: {brief(node)}"
+            ) from error
+        if result is None or result is node:
+            return node
+        if not isinstance(result, Node):
+            raise RuleResultError(
+                f"{self.source} must return a node or None; for {brief(node)} it gave {result!r}"
+            )
+        old, new = node.type_signature, result.type_signature
+        if new is not old and not equal(old, new) and not old.is_assignable_from(new):
+            raise RuleResultError(
+                f"{self.source} changed the type from {brief(old)} to {brief(new)}\n"
+                f"{before_and_after(node, result)}\nA replacement may only narrow the type."
+            )
+        return unless_equal(node, result)
+
+
+class _Several(Step):
+    def __init__(self, steps: list[Step]) -> None:
+        kinds: i64 = 0
+        mask: i64 = 0
+        for step in steps:
+            kinds |= step.kinds
+            mask |= step.mask
+        uris = frozenset([uri for step in steps for uri in step.uris])
+        super().__init__(kinds, uris, mask, any(step.scoped for step in steps))
+        self.steps: Final = steps
+
+
+@final
+class Chain(_Several):
+    """`a >> b >> ...`"""
+
+    def apply(self, node: Node, run: Run) -> Node:
+        result = node
+        for step in self.steps:
+            result = step.apply(result, run)
+        return unless_equal(node, result)
+
+
+@final
+class Choice(_Several):
+    """`a | b | ...`. Only the steps that can change a node of its kind and URI ever see it."""
+
+    def __init__(self, steps: list[Step]) -> None:
+        super().__init__(steps)
+        self.candidates: Final[dict[object, list[Step]]] = {}
+
+    def apply(self, node: Node, run: Run) -> Node:
+        uri = called_uri(node) if self.uris else None
+        key: object = uri if uri is not None and uri in self.uris else type(node)
+        steps = self.candidates.get(key)
+        if steps is None:
+            kind = node._kind()
+            steps = [step for step in self.steps if step.kinds & kind or key in step.uris]
+            self.candidates[key] = steps
+        for step in steps:
+            result = step.apply(node, run)
+            if result is not node:
+                return result
+        return node
+
+
+_FIRST_CHECKPOINT: Final[i64] = 8
+_FIRINGS_SHOWN: Final = 6
+
+
+@final
+class Fixpoint(_Several):
+    def apply(self, node: Node, run: Run) -> Node:
+        step = self.steps[0]
+        # Brent's method: a cycle comes back to a checkpoint once they are further apart than it is.
+        checkpoint: Node | None = None
+        rounds: i64 = 0
+        since: i64 = 0
+        while True:
+            result = step.apply(node, run)
+            if result is node:
+                return node
+            node = result
+            rounds += 1
+            if checkpoint is not None and alpha_equal(checkpoint, node):
+                raise self.cycle(node, rounds - since, run)
+            if rounds >= _FIRST_CHECKPOINT and rounds >= 2 * since:
+                checkpoint, since = node, rounds
+
+    def cycle(self, start: Node, length: i64, run: Run) -> DivergenceError:
+        """Goes round once more, to see what fires."""
+        log: list[tuple[Source, Node, Node]] = []
+        run.log = log
+        node = start
+        for _ in range(length):
+            node = self.steps[0].apply(node, run)
+        shown = [f"{rule}\n{before_and_after(old, new)}" for rule, old, new in log[:_FIRINGS_SHOWN]]
+        if len(log) > _FIRINGS_SHOWN:
+            rules = ", ".join(dict.fromkeys([rule.name for rule, _, _ in log[_FIRINGS_SHOWN:]]))
+            shown.append(f"and {len(log) - _FIRINGS_SHOWN:,} more firings, of {rules}")
+        return DivergenceError(
+            f"fixpoint is in a cycle: up to renaming, it keeps coming back to {brief(start)}\n"
+            + "\n".join(shown)
+        )

@@ -1,0 +1,144 @@
+"""Strategies: rules, and the ways of putting them together."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from regraft.ast import kinds
+from regraft.ast.nodes import KIND_OF_CLASS, Node, as_node
+from regraft.errors import TypeMismatchError
+from regraft.rewrite.restoring import restore_type
+from regraft.rewrite.run import Run, Source
+from regraft.rewrite.steps import Chain, Choice, Fixpoint, RuleStep, Step, unless_equal
+from regraft.rewrite.sweeps import Sweep
+
+
+class Strategy:
+    """A way of rewriting a program that keeps its meaning and its type: `strategy(node)`."""
+
+    def __init__(self, step: Step, name: str) -> None:
+        self._step = step
+        self.name = name
+
+    def __call__(self, node: Node) -> Node:
+        """The rewritten program, which is `node` itself if nothing changed."""
+        result = self._step.apply(as_node(node, f"the argument of {self.name}"), Run(node))
+        return unless_equal(node, restore_type(result, node.type_signature))
+
+    def __rshift__(self, other: "Strategy") -> "Strategy":
+        """`a >> b` runs `a`, then `b`, whether or not `a` changed anything."""
+        return _combine(Chain, ">>", self, other)
+
+    def __or__(self, other: "Strategy") -> "Strategy":
+        """`a | b` runs `a`, and `b` only if `a` changed nothing."""
+        return _combine(Choice, "|", self, other)
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+class Rule(Strategy):
+    """A function marked by `@rule`. On its own, it is tried once, on the root."""
+
+    def __init__(
+        self, function: Callable[..., Node | None], mask: int, uris: frozenset[str]
+    ) -> None:
+        name = getattr(function, "__name__", type(function).__name__)
+        source = Source(name, _place_of(function))
+        functools.update_wrapper(self, function, updated=())
+        super().__init__(
+            RuleStep(function, source, mask, uris, _takes_scope(function, source)), name
+        )
+
+
+def rule(*targets: type[Node] | str) -> Callable[[Callable[..., Node | None]], Rule]:
+    """Makes a rule of `function(node)` or `function(node, scope)`.
+
+    The function returns a replacement, or None to leave the node alone. It is tried on the nodes of
+    the given classes, and on the calls of the intrinsics with the given URIs. It must be pure: the
+    engine remembers where it did not fire, and does not ask again.
+    """
+    if not targets:
+        raise TypeMismatchError('say where a rule applies: @rule(Call) or @rule("federated_map")')
+    mask = 0
+    for target in targets:
+        if target is Node:
+            mask |= kinds.ANY_KIND
+        elif isinstance(target, type) and target in KIND_OF_CLASS:
+            mask |= KIND_OF_CLASS[target]
+        elif not isinstance(target, str):
+            raise TypeMismatchError(
+                "a rule applies to classes of node or to URIs, as in @rule(Call) or "
+                f'@rule("federated_map"); got {target!r}'
+            )
+    uris = frozenset(target for target in targets if isinstance(target, str))
+    return lambda function: Rule(function, mask, uris)
+
+
+def bottom_up(strategy: Strategy) -> Strategy:
+    """One pass that rewrites a node's children, left to right, and then the node."""
+    return Strategy(Sweep(step_of(strategy), top_down=False), f"bottom_up({strategy.name})")
+
+
+def top_down(strategy: Strategy) -> Strategy:
+    """One pass that rewrites a node, and then the children of the result, left to right."""
+    return Strategy(Sweep(step_of(strategy), top_down=True), f"top_down({strategy.name})")
+
+
+def fixpoint(strategy: Strategy) -> Strategy:
+    """Repeats a strategy until it changes nothing. A cycle, or growth without end, is an error."""
+    return Strategy(Fixpoint([step_of(strategy)]), f"fixpoint({strategy.name})")
+
+
+def named(name: str, law: str, strategy: Strategy) -> Strategy:
+    """A strategy for the catalogue, with a name and a docstring of its own."""
+    result = Strategy(strategy._step, name)
+    result.__doc__ = law
+    return result
+
+
+def step_of(strategy: object) -> Step:
+    if not isinstance(strategy, Strategy):
+        hint = "; mark a function with @rule(...)" if callable(strategy) else ""
+        raise TypeMismatchError(f"expected a rule or another strategy, got {strategy!r}{hint}")
+    return strategy._step
+
+
+def _combine(kind: type[Chain | Choice], sign: str, *operands: Strategy) -> Strategy:
+    steps: list[Step] = []
+    names: list[str] = []
+    for operand in operands:
+        step = step_of(operand)
+        steps += step.steps if isinstance(step, kind) else [step]
+        is_mixed = isinstance(step, Chain | Choice) and not isinstance(step, kind)
+        names.append(f"({operand.name})" if is_mixed and " " in operand.name else operand.name)
+    return Strategy(kind(steps), f" {sign} ".join(names))
+
+
+def _place_of(function: Any) -> str:
+    code = getattr(inspect.unwrap(getattr(function, "func", function)), "__code__", None)
+    if code is None:
+        return type(function).__module__
+    return f"{'/'.join(Path(code.co_filename).parts[-2:])}:{code.co_firstlineno}"
+
+
+def _takes_scope(function: Any, source: Source) -> bool:
+    """A parameter with a default, as in `lambda node, n=n: ...`, is the scope only if so named."""
+    if not callable(function):
+        raise TypeMismatchError(f"a rule must be a function, got {function!r}")
+    signature = inspect.signature(function)
+    second = list(signature.parameters.values())[1:2]
+    scoped = any(
+        each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)
+        and (each.default is each.empty or each.name == "scope")
+        for each in second
+    )
+    try:
+        signature.bind(*[None] * (1 + scoped))
+    except TypeError:
+        raise TypeMismatchError(
+            f"{source} must take (node) or (node, scope), not {signature}"
+        ) from None
+    return scoped

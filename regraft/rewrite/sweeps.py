@@ -1,0 +1,183 @@
+"""`bottom_up` and `top_down`: one fused pass of a step over a tree.
+
+A pass does no work twice. It skips a subtree whose mask shows that nothing in it can match, and one
+that bears its stamp from having been left alone before. A shared node is rewritten once.
+"""
+
+from typing import Final, final
+
+from mypy_extensions import i64
+
+from regraft.ast import kinds
+from regraft.ast.nodes import Block, Lambda, Node, unknown_node
+from regraft.ast.term import brief
+from regraft.ast.walk import Walk
+from regraft.errors import LimitError
+from regraft.rewrite.context import NOTHING_READ, Binding, Context
+from regraft.rewrite.run import Run
+from regraft.rewrite.steps import Step, unless_equal
+
+_STAMPS_KEPT: Final = 16  # On one node.
+# What depends on its scope is rewritten again in each new scope, but not without end.
+MAX_REVISITS: Final[i64] = 500_000
+
+
+@final
+class Sweep(Step):
+    def __init__(self, step: Step, top_down: bool) -> None:
+        super().__init__(kinds.ANY_KIND, frozenset(), step.mask, step.scoped)
+        self.step: Final = step
+        self.top_down: Final = top_down
+        self.stamp: Final = object()
+
+    def apply(self, node: Node, run: Run) -> Node:
+        outer = run.context
+        if self.scoped:
+            context = run.context = Context(node) if outer is None else outer
+            result = _ScopedPass(self, run, context).run(node)
+        else:
+            run.context = None
+            result = _Pass(self, run).run(node)
+            if outer is not None:
+                outer.replaced(node, result)
+        run.context = outer
+        return unless_equal(node, result)
+
+
+class _Pass(Walk):
+    def __init__(self, sweep: Sweep, run: Run) -> None:
+        super().__init__()
+        self.step: Final = sweep.step
+        self.top_down: Final = sweep.top_down
+        self.stamp: Final = sweep.stamp
+        self.wanted: Final[i64] = sweep.mask | kinds.UNKNOWN_KIND
+        self.state: Final = run
+        self.results: Final[dict[int, Node]] = {}
+        self.kept: Final[list[Node]] = []  # An id stays unique only while its node lives.
+        # Most nodes have the same stamps, so they can share one tuple before and one after.
+        self.unstamped: tuple[object, ...] = ()
+        self.stamped: tuple[object, ...] = (sweep.stamp,)
+
+    def is_at_rest(self, node: Node) -> bool:
+        if node._mask & self.wanted == 0:
+            return True
+        stamps = node._settled
+        if stamps is self.unstamped:
+            return False
+        for stamp in stamps:  # noqa: SIM110
+            if stamp is self.stamp:
+                return True
+        return False
+
+    def remember(self, node: Node, result: Node) -> None:
+        """Notes that `node` turns into `result` wherever it stands."""
+        if result is not node:
+            self.results[id(node)] = result
+            self.kept.append(node)
+            return
+        if node._settled is not self.unstamped:
+            self.unstamped = node._settled
+            self.stamped = (self.stamp, *node._settled[: _STAMPS_KEPT - 1])
+        node._settled = self.stamped
+
+    def enter(self, node: Node) -> Node | None:
+        if self.is_at_rest(node):
+            return self.skip(node)
+        known = self.results.get(id(node)) if self.results else None
+        return self.open(node) if known is None else self.skip(known)
+
+    def leave(self, node: Node, entered: Node, results: list[Node] | None, mark: i64) -> Node:
+        result = self.close(entered, results)
+        self.remember(node, result)
+        return result
+
+    def open(self, node: Node) -> Node:
+        if node._kind() == kinds.UNKNOWN_KIND:
+            raise unknown_node(node)
+        self.state.work += 1
+        return self.step.apply(node, self.state) if self.top_down else node
+
+    def close(self, entered: Node, results: list[Node] | None) -> Node:
+        node = entered if results is None else entered._rebuild(results)
+        return node if self.top_down else self.step.apply(node, self.state)
+
+
+@final
+class _Visit:
+    """The circumstances of one visit to a node, and in the end its result."""
+
+    def __init__(self, node: Node, context: Context) -> None:
+        self.node: Final = node
+        self.result = node
+        self.top: Final[Binding | None] = context.top()
+        self.depth: Final[i64] = len(context.stack)
+        self.floor: i64 = context.floor  # That of the parent until the visit ends, then its own.
+        self.counts_read: i64 = context.counts_read
+        self.counts_raised: Final[i64] = context.counts_raised
+
+    def end(self, result: Node, context: Context) -> None:
+        self.result = result
+        self.floor, context.floor = context.floor, min(self.floor, context.floor)
+        self.counts_read = context.counts_read - self.counts_read
+
+    def still_holds(self, context: Context) -> bool:
+        """In the same scope the rules would be told the same, unless a count they read went up."""
+        if self.top is not context.top():
+            return False
+        return self.counts_read == 0 or self.counts_raised == context.counts_raised
+
+
+@final
+class _ScopedPass(_Pass):
+    def __init__(self, sweep: Sweep, run: Run, context: Context) -> None:
+        super().__init__(sweep, run)
+        self.context: Final = context
+        self.visits: Final[list[_Visit]] = []
+        self.dependent: Final[dict[int, _Visit]] = {}  # Those that looked outside their node.
+        self.revisits: i64 = 0
+
+    def enter(self, node: Node) -> Node | None:
+        if self.is_at_rest(node):
+            return self.skip(node)
+        context = self.context
+        known = self.recall(node)
+        if known is not None:
+            context.replaced(node, known)
+            return self.skip(known)
+        self.visits.append(_Visit(node, context))
+        context.floor = NOTHING_READ
+        entered = self.open(node)
+        if isinstance(entered, Lambda):
+            context.bind_parameter(entered)
+        return entered
+
+    def recall(self, node: Node) -> Node | None:
+        context = self.context
+        visit = self.dependent.get(id(node))
+        if visit is not None and visit.still_holds(context):
+            context.floor = min(context.floor, visit.floor)
+            context.counts_read += min(visit.counts_read, 1)
+            return visit.result
+        if visit is not None and node._height > 2:
+            self.revisits += 1
+            if self.revisits > MAX_REVISITS:
+                raise LimitError(
+                    f"{brief(self.visits[0].node)} shares subtrees between so many scopes that "
+                    f"rules which look at their scope would revisit over {MAX_REVISITS:,} nodes"
+                )
+        return self.results.get(id(node))
+
+    def between(self, parent: Node, index: i64, result: Node) -> None:
+        if isinstance(parent, Block):
+            self.context.bind_local(parent, index, result)
+
+    def leave(self, node: Node, entered: Node, results: list[Node] | None, mark: i64) -> Node:
+        visit = self.visits.pop()
+        self.context.unbind_to(visit.depth)
+        result = self.close(entered, results)
+        visit.end(result, self.context)
+        if visit.floor >= visit.depth:
+            self.remember(node, result)
+        else:
+            self.dependent[id(node)] = visit
+        return result

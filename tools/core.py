@@ -1,0 +1,60 @@
+"""The modules that mypyc compiles, and the means of keeping their build in a checkout fresh.
+
+A compiled module hides the source beside it, so after an edit Python would go on running the old
+code. `python tools/core.py` builds the core in place unless its build is of today's source.
+"""
+
+import hashlib
+import subprocess
+import sys
+from pathlib import Path
+
+SOURCES = [
+    *(
+        f"regraft/ast/{name}.py"
+        for name in (
+            *("term", "kinds", "types", "tensors", "nodes", "walk", "tally", "occurrences"),
+            *("draws", "bindings", "validation", "names", "substitution"),
+            *("wire/reading", "wire/writing"),
+        )
+    ),
+    *(
+        f"regraft/rewrite/{name}.py"
+        for name in ("traversal", "context", "scope", "run", "steps", "sweeps")
+    ),
+]
+
+ROOT = Path(__file__).resolve().parent.parent
+STAMP = ROOT / "build" / "core.sha256"
+
+
+def fingerprint(root: Path = ROOT) -> str:
+    digest = hashlib.sha256(sys.implementation.cache_tag.encode())
+    for name in ("setup.py", *SOURCES):
+        digest.update(hashlib.sha256((root / name).read_bytes()).digest())
+    return digest.hexdigest()
+
+
+def built_files() -> list[Path]:
+    return [path for suffix in ("so", "pyd") for path in ROOT.glob(f"regraft/**/*.{suffix}")]
+
+
+def is_fresh() -> bool:
+    return bool(built_files()) and STAMP.exists() and STAMP.read_text() == fingerprint()
+
+
+def refresh() -> None:
+    if is_fresh():
+        return
+    print("Compiling the core with mypyc...", file=sys.stderr)
+    source = fingerprint()
+    for path in built_files():  # First, so that a failed build leaves nothing stale behind.
+        path.unlink()
+    command = [sys.executable, "setup.py", "--quiet", "build_ext", "--inplace", "--force"]
+    subprocess.run(command, cwd=ROOT, check=True)
+    STAMP.parent.mkdir(exist_ok=True)
+    STAMP.write_text(source)
+
+
+if __name__ == "__main__":
+    refresh()
