@@ -73,7 +73,11 @@ def _dataset(name: str, variant: tf.Tensor) -> list[NodeDef]:
     except tf.errors.OpError as error:
         raise LoweringError(f"a captured dataset cannot be stored: {error.message}") from None
     constant = make_constant(f"{name}/serialized", text)
-    return [constant, make_node(name, "DatasetFromGraph", [constant.name])]
+    # Without a stateful op between, the dataset is folded into a constant that cannot be loaded.
+    fence = make_node(
+        f"{name}/fence", "GuaranteeConst", [constant.name], T=text.dtype.as_datatype_enum
+    )
+    return [constant, fence, make_node(name, "DatasetFromGraph", [fence.name])]
 
 
 def _resource(name: str, handle: tf.Tensor, users: list[NodeDef], function: Any) -> list[NodeDef]:

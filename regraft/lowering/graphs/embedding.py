@@ -8,13 +8,13 @@ from typing import Any
 import tensorflow as tf
 
 from regraft.errors import LoweringError
-from regraft.lowering.graphs import control, cursors, optimizers, reductions, variables
+from regraft.lowering.graphs import control, cursors, optimizers, queues, reductions, variables
 from regraft.lowering.graphs.body import Step
 from regraft.lowering.graphs.cursors import Table
 from regraft.lowering.graphs.importing import imported
 from regraft.lowering.graphs.library import CALLS
 from regraft.lowering.graphs.nodes import definition, function_references
-from regraft.lowering.graphs.replay import Handler, Replay
+from regraft.lowering.graphs.replay import VERSION_1_CONTROL_FLOW, Handler, Replay
 from regraft.lowering.graphs.source import Source, read
 from regraft.lowering.graphs.values import CannotReplay, Rows, Value, as_tensors
 
@@ -29,6 +29,13 @@ def embed(payload: bytes, inputs: Sequence[tf.Tensor | Rows]) -> list[tf.Tensor]
     """
     source = read(payload)
     values = _accept(source, inputs)
+    try:
+        return _apply(source, values)
+    except (ValueError, TypeError, tf.errors.OpError) as error:
+        raise LoweringError(f"TensorFlow rejects the graph: {error}") from error
+
+
+def _apply(source: Source, values: list[Value]) -> list[tf.Tensor]:
     try:
         return _replay_in_place(source, values) if _is_plain(source) else _replay(source, values)
     except CannotReplay as obstacle:
@@ -61,7 +68,7 @@ def _is_plain(source: Source) -> bool:
     return all(
         node.op in CALLS or not (definition(node).is_stateful or any(function_references(node)))
         for node in source.nodes()
-    ) and not any(node.op in ("Switch", "Enter") for node in source.nodes())
+    ) and not any(node.op in VERSION_1_CONTROL_FLOW for node in source.nodes())
 
 
 def _replay_in_place(source: Source, values: Sequence[Value]) -> list[tf.Tensor]:
@@ -112,6 +119,7 @@ _HANDLERS: dict[str, Handler] = {
     **control.HANDLERS,
     **cursors.HANDLERS,
     **optimizers.HANDLERS,
+    **queues.HANDLERS,
     **reductions.HANDLERS,
     **variables.HANDLERS,
 }

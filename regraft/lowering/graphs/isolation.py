@@ -28,24 +28,26 @@ _ANONYMOUS = {
     "Iterator": "AnonymousIteratorV3",
     "IteratorV2": "AnonymousIteratorV3",
 }
-_RESOURCES = {"VarHandleOp", *_ANONYMOUS, *_ANONYMOUS.values()}
+_PRIVATE = {"VarHandleOp", *_ANONYMOUS, *_ANONYMOUS.values()}
+_RESOURCES = {*_PRIVATE, "FIFOQueueV2", "RandomShuffleQueueV2"}
 
 # Sharing a lock changes no result.
 _HARMLESS = {"MutexV2"}
 
 
+def shares_state(node: NodeDef) -> bool:
+    """Whether a node finds its state by name, and has no anonymous form."""
+    return "shared_name" in node.attr and node.op not in _PRIVATE and node.op not in _HARMLESS
+
+
 def anonymize(nodes: Iterable[NodeDef], functions: Iterable[FunctionDef]) -> None:
-    """Make every resource anonymous, in place. Nodes that named one resource still share it."""
+    """Make resources anonymous, in place. Nodes that named one resource still share it."""
     owners: dict[tuple[str, bytes, bytes], NodeDef] = {}
     scopes = [(nodes, True), *((function.node_def, False) for function in functions)]
     for scope, outermost in scopes:
         for node in scope:
-            if "shared_name" not in node.attr or node.op in _HARMLESS:
+            if "shared_name" not in node.attr or node.op not in _RESOURCES:
                 continue
-            if node.op not in _RESOURCES:
-                raise LoweringError(
-                    f"{describe(node)} keeps state under a name, which all clients would share"
-                )
             name = node.attr["shared_name"].s
             if name not in (b"", ANONYMOUS_NAME):
                 key = (node.op, node.attr["container"].s, name)
@@ -64,10 +66,10 @@ def anonymize(nodes: Iterable[NodeDef], functions: Iterable[FunctionDef]) -> Non
 def _forget_name(node: NodeDef) -> None:
     if node.op == "VarHandleOp":
         node.attr["shared_name"].s = ANONYMOUS_NAME
-        return
-    node.op = _ANONYMOUS[node.op]
-    for key in set(node.attr) - {attribute.name for attribute in definition(node).attr}:
-        del node.attr[key]
+    elif node.op in _ANONYMOUS:
+        node.op = _ANONYMOUS[node.op]
+        for key in set(node.attr) - {attribute.name for attribute in definition(node).attr}:
+            del node.attr[key]
 
 
 def initialize_first(

@@ -23,8 +23,8 @@ MUST_COMPILE = "_XlaMustCompile"
 DATA_FUNCTION = "_tf_data_function"
 
 # The other attributes with an underscore are hints, pins, or names in the writer's process.
-_MEANINGFUL = {MUST_COMPILE, DATA_FUNCTION, "_lower_using_switch_merge"}
-_SERIAL_NUMBER = re.compile(r"(_\d+|_h[0-9a-f]{16})+(_rewritten)?$")
+_MEANINGFUL = {MUST_COMPILE, DATA_FUNCTION, "_noinline", "_lower_using_switch_merge"}
+_SERIAL_NUMBER = re.compile(r"_\d+|_h[0-9a-f]{16}$")
 
 
 class Library:

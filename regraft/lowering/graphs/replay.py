@@ -12,9 +12,12 @@ import tensorflow as tf
 
 from regraft.errors import LoweringError
 from regraft.lowering.graphs.body import Body, Step
+from regraft.lowering.graphs.isolation import shares_state
 from regraft.lowering.graphs.library import CALLS, DATA_FUNCTION, MUST_COMPILE
 from regraft.lowering.graphs.nodes import describe, function_references
 from regraft.lowering.graphs.values import CannotReplay, State, Symbolic, Value, as_tensors
+
+VERSION_1_CONTROL_FLOW = ("Switch", "Merge", "Enter")
 
 Handler: TypeAlias = Callable[["Replay", Step, list[Value]], Sequence[Value] | None]
 """Gives the outputs of a step, or None to decline."""
@@ -50,7 +53,7 @@ class Replay:
         effects: dict[str, Effects] = {}
         for step in body.steps:
             name = step.node.name
-            if step.node.op in ("Switch", "Merge", "Enter"):
+            if step.node.op in VERSION_1_CONTROL_FLOW:
                 raise CannotReplay(f"{describe(step.node)} is control flow of TensorFlow 1")
             inputs = [values[source][index] for source, index in step.inputs]
             waits = _union(effects, step.after)
@@ -87,6 +90,8 @@ class Replay:
         """The same op on new inputs. The functions that it carries are replayed too."""
         graph = tf.compat.v1.get_default_graph()
         node = step.node
+        if shares_state(node):
+            raise CannotReplay(f"{describe(node)} finds its state by name")
         if any(function_references(node)):
             node = tf.compat.v1.NodeDef()
             node.CopyFrom(step.node)
@@ -147,8 +152,5 @@ def _wait(value: Value) -> Value:
 
 def _producers(values: Iterable[Value]) -> Effects:
     graph = tf.compat.v1.get_default_graph()
-    return {
-        value.op: None
-        for value in values
-        if tf.is_symbolic_tensor(value) and value.graph is graph  # type: ignore[union-attr]
-    }
+    tensors = as_tensors(value for value in values if tf.is_symbolic_tensor(value))
+    return {tensor.op: None for tensor in tensors if tensor.graph is graph}

@@ -1,0 +1,113 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import tensorflow as tf
+
+from regraft.ast.wire import computation_pb2
+from regraft.lowering.draws import draw_free_ops, draws
+from tests.lowering.graphs.helpers import FLOAT, graph_of, message_of, payload_of
+from tools.draw_free_ops import listed
+
+CORPUS = Path(__file__).parents[1] / "corpus"
+
+
+def payloads(message):
+    if isinstance(message, computation_pb2.TensorFlow):
+        yield message.SerializeToString()
+        return
+    for field, value in message.ListFields():
+        if field.message_type is not None and field.name != "type":
+            for each in value if field.is_repeated else [value]:
+                yield from payloads(each)
+
+
+def noise(x):
+    return x + tf.random.normal([])
+
+
+def first(dataset):
+    return dataset.take(1).get_single_element()
+
+
+DRAWING = {
+    "a random op": noise,
+    "a seeded stateful op": lambda x: tf.random.normal([], seed=1),
+    "in the initializer": lambda x: tf.Variable(noise(x)),
+    "in a called function": lambda x: tf.function(lambda: tf.function(noise)(x))(),
+    "in a branch": lambda x: tf.switch_case(tf.cast(x, tf.int32), [lambda: x, lambda: noise(x)]),
+    "in a map": lambda x: tf.data.Dataset.from_tensors(x).map(noise),
+    "a shuffle": lambda x: tf.data.Dataset.range(9).shuffle(9),
+    "a random dataset": lambda x: tf.data.Dataset.random(),
+    "fractional pooling": lambda x: tf.nn.fractional_max_pool(tf.ones([1, 4, 4, 1]), 1.5),
+    "the clock": lambda x: tf.timestamp(),
+    "Python": lambda x: tf.numpy_function(abs, [x], tf.float32, stateful=False),
+    "an unseeded generator": lambda x: tf.random.Generator.from_non_deterministic_state().normal(
+        []
+    ),
+}
+DRAW_FREE = {
+    "arithmetic": tf.sin,
+    "a stateless op": lambda x: tf.random.stateless_normal([], [1, 2]),
+    "a seeded generator": lambda x: tf.random.Generator.from_seed(1).normal([]),
+    "an unreachable draw": lambda x: (noise(x), tf.function(noise)(x), x)[-1],
+    "a variable": lambda x: tf.Variable(x).assign_add(x),
+    "a dataset": lambda x: first(tf.data.Dataset.range(9).map(tf.square).cache().batch(2)),
+}
+
+
+@pytest.mark.parametrize("case", [*DRAWING, *DRAW_FREE])
+def test_whether_a_graph_draws(case):
+    assert draws(payload_of((DRAWING | DRAW_FREE)[case], FLOAT)) == (case in DRAWING)
+
+
+@pytest.mark.parametrize(
+    ("case", "expected"),
+    [
+        ("speed_fedavg_mlp", False),
+        ("fedavg_functional", False),
+        ("fedavg_secure", False),
+        ("tf_lookup_strings", False),
+        ("dp_aggregator", True),
+        ("random_per_client", True),
+    ],
+)
+def test_graphs_written_by_tff(case, expected):
+    computation = computation_pb2.Computation.FromString(
+        (CORPUS / case / "computation.pb").read_bytes()
+    )
+    assert max(map(draws, payloads(computation))) == expected
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda graph: setattr(graph.node[-1], "op", "FromTheFuture"),
+        lambda graph: graph.node[-1].input.append("gone"),
+        lambda graph: graph.ClearField("library"),
+    ],
+)
+def test_what_is_unknown_draws(damage):
+    message = message_of(tf.function(lambda x: -x), FLOAT)
+    assert not draws(message.SerializeToString())
+    graph = graph_of(message.SerializeToString())
+    damage(graph)
+    message.graph_def.Pack(graph)
+    assert draws(message.SerializeToString())
+
+
+@pytest.mark.parametrize("payload", [b"", b"\xff\xff"])
+def test_what_is_unreadable_draws(payload):
+    assert draws(payload)
+
+
+def test_the_list_agrees_with_the_registry():
+    """A later TensorFlow may have more ops; those count as drawing until they are listed."""
+    assert draw_free_ops() & set(dir(tf.raw_ops)) <= set(listed())
+    assert len(draw_free_ops()) > 0.95 * len(listed())
+
+
+def test_tensorflow_is_not_imported():
+    code = "import sys, regraft.lowering.draws; sys.exit('tensorflow' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True, cwd=CORPUS.parents[1])
