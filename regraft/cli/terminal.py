@@ -1,0 +1,68 @@
+"""What reaches the terminal: results on standard output, and all else on standard error."""
+
+import contextlib
+import importlib
+import os
+import re
+import sys
+from collections.abc import Callable, Iterator
+
+import typer
+from rich.console import Console
+from rich.text import Text
+
+_STDOUT, _STDERR = 1, 2
+_NOT_PLAIN_ASCII = re.compile(r"[^\n -~]")
+
+
+def escape(text: str, spell: Callable[[str], str] = ascii) -> str:
+    """`text` with nothing that a terminal would obey. `spell` quotes one character."""
+    return _NOT_PLAIN_ASCII.sub(
+        lambda found: found[0] if found[0].isprintable() else spell(found[0])[1:-1], text
+    )
+
+
+def print_result(text: str) -> None:
+    typer.echo(escape(text).encode())
+
+
+def print_note(text: str) -> None:
+    Console(stderr=True).print(Text(escape(text), "dim"), soft_wrap=True)
+
+
+def print_error(text: str) -> None:
+    message = Text.assemble(("error: ", "bold red"), escape(text))
+    Console(stderr=True).print(message, soft_wrap=True)
+
+
+def stdout_reserved() -> contextlib.AbstractContextManager[None]:
+    """Sends to standard error whatever a user's pass or a graph's `tf.print` writes."""
+    return _redirected(_STDOUT, _STDERR)
+
+
+def import_tensorflow_quietly() -> None:
+    """Setting `TF_CPP_MIN_LOG_LEVEL` yourself brings TensorFlow's log back."""
+    if "TF_CPP_MIN_LOG_LEVEL" in os.environ:
+        return
+    os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
+    # Some lines are written before the level is read.
+    with open(os.devnull, "wb") as nowhere, _redirected(_STDERR, nowhere.fileno()):
+        importlib.import_module("tensorflow").get_logger().setLevel("ERROR")
+
+
+@contextlib.contextmanager
+def _redirected(descriptor: int, target: int) -> Iterator[None]:
+    """Works on descriptors, since TensorFlow's C++ does not write through `sys`."""
+
+    def point_at(destination: int) -> None:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os.dup2(destination, descriptor)
+
+    original = os.dup(descriptor)
+    point_at(target)
+    try:
+        yield
+    finally:
+        point_at(original)
+        os.close(original)

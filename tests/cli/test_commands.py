@@ -1,0 +1,261 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import regraft
+from regraft.ast import Block, Lambda, Literal, Reference, Struct
+from regraft.ast.term import COMPILED
+from regraft.ast.values import present_value
+from regraft.cli import main
+from regraft.cli.json_values import from_json, to_json
+from regraft.rewrite import passes, rules
+from tests.cases import case
+
+OWN_PASSES = """
+import sys
+
+from regraft import bottom_up, rule
+from regraft.ast import Lambda, Literal, Reference
+
+@rule(Literal)
+def double(node):
+    return Literal(node.value * 2, node.type_signature)
+
+@rule(Literal)
+def increment(node):
+    return Literal(node.value + 1, node.type_signature)
+
+twice = bottom_up(double) >> bottom_up(double)
+number = 3
+
+def chatty(node):
+    print("chatter")
+    return node
+
+@rule(Literal)
+def crashing(node):
+    return 1 / 0
+
+def exiting(node):
+    sys.exit(0)
+
+def forgetful(node):
+    pass
+
+def unbinding(node):
+    return Reference("nowhere", "int32")
+"""
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    """A working directory with `five.pb`, which is `( -> (let x=5 in <x>))`, and passes."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setenv("TF_CPP_MIN_LOG_LEVEL", "3")
+    body = Block([("x", Literal(5, "int32"))], Struct([Reference("x", "int32")]))
+    regraft.save(Lambda(None, None, body), "five.pb")
+    Path("own.py").write_text(OWN_PASSES)
+    yield
+    sys.modules.pop("own", None)
+
+
+@pytest.fixture
+def invoke(capfd):
+    def call(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return stop.value.code, *capfd.readouterr()
+
+    return call
+
+
+@pytest.fixture
+def output(invoke):
+    def call(*arguments):
+        status, out, err = invoke(*arguments)
+        assert status == 0, err
+        return out
+
+    return call
+
+
+@pytest.fixture
+def error(invoke):
+    def call(*arguments):
+        status, out, err = invoke(*arguments)
+        assert (status, out) == (1, "")
+        assert err.startswith("error: ") and "Traceback" not in err
+        return err
+
+    return call
+
+
+def in_new_process(*arguments, stdin=""):
+    environment = {**os.environ, "PYTHONPATH": str(Path(regraft.__file__).parents[1])}
+    del environment["TF_CPP_MIN_LOG_LEVEL"]
+    command = [sys.executable, *arguments]
+    return subprocess.run(command, input=stdin, env=environment, capture_output=True, text=True)
+
+
+def test_version_names_the_core(output):
+    core = "compiled" if COMPILED else "uncompiled"
+    assert output("--version") == f"regraft {regraft.__version__} ({core} core)\n"
+
+
+@pytest.mark.parametrize(("options", "form"), [([], "formatted"), (["--compact"], "compact")])
+def test_show_prints_as_tff_does(output, options, form):
+    shown = case("broadcast_map_sum")
+    text = (shown.folder / f"{form}.txt").read_text("utf-8")
+    assert (
+        output("show", shown.path, *options) == f"{text}\ntype: {shown.facts['type_signature']}\n"
+    )
+
+
+def test_names_stay_text(output, error, invoke):
+    name, shown = "[bold]é:smile:\x1b[2J\r\x9b", "[bold]é:smile:\\x1b[2J\\r\\x9b"
+    regraft.save(Lambda(name, "int32", Reference(name, "int32")), "named.pb")
+    assert output("show", "named.pb").startswith(f"({shown} -> {shown})")
+    assert shown in error("show", name)
+    for usage in (["show", "five.pb", name], ["show", f"--{name}"], [name]):
+        status, _, err = invoke(*usage)
+        assert status == 2 and "\x1b[2J" not in err and "\x9b" not in err
+
+
+def test_opt_saves_the_rewritten_tree(output):
+    fedavg = case("fedavg_adam_momentum")
+    assert output("opt", fedavg.path, "--passes", "simplify", "-o", "out.pb") == ""
+    assert regraft.load("out.pb") == passes.simplify(fedavg.node) != fedavg.node
+
+
+@pytest.mark.parametrize("name", [*passes.__all__, *rules.__all__])
+def test_the_whole_catalogue_can_be_named(output, name):
+    signature = case("higher_order").facts["type_signature"]
+    assert output("opt", case("higher_order").path, "--passes", name).endswith(f"{signature}\n")
+
+
+@pytest.mark.parametrize(
+    ("names", "value"),
+    [("own:double", 10), ("own:twice", 20), ("own:double, own:increment", 11)],
+)
+def test_own_passes_apply_in_order(output, names, value):
+    assert f"x={value}\n" in output("opt", "five.pb", "--passes", names)
+
+
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [
+        ("simplfy", "did you mean simplify?"),
+        ("simplify,", "no pass is named ''"),
+        ("absent:thing", "No module named 'absent'"),
+        ("own:absent", "no attribute 'absent'"),
+        ("own.py:double", "without .py"),
+        ("own:number", "not a rule, a strategy or a function"),
+        ("own:crashing", "division by zero"),
+        ("own:exiting", "SystemExit"),
+        ("own:forgetful", "returned NoneType"),
+        ("own:unbinding", "`nowhere` is not bound"),
+        ("unparsable:thing", "unparsable.py, line 1"),
+        ("raising:thing", "raising.py, line 2"),
+    ],
+)
+def test_a_bad_pass_is_named_and_nothing_is_written(error, names, message):
+    Path("unparsable.py").write_text("def (")
+    Path("raising.py").write_text("\nraise KeyError('k')")
+    assert message in error("opt", "five.pb", "--passes", names, "-o", "out.pb")
+    assert not Path("out.pb").exists()
+
+
+@pytest.mark.parametrize("command", [["show"], ["opt", "--passes", "simplify"], ["run"]])
+@pytest.mark.parametrize("name", ["missing", "empty", "truncated", "foreign", "folder", "unbound"])
+def test_a_bad_file_is_named(error, command, name):
+    Path("empty.pb").touch()
+    Path("truncated.pb").write_bytes(case("broadcast_map_sum").path.read_bytes()[:-9])
+    Path("foreign.pb").write_text('{"not": "a computation"}')
+    Path("folder.pb").mkdir()
+    regraft.save(Reference("x", "int32"), "unbound.pb")
+    assert f"{name}.pb" in error(*command, f"{name}.pb")
+
+
+def test_an_unwritable_output_is_named(error):
+    assert "cannot write no/out.pb" in error(
+        "opt", "five.pb", "--passes", "simplify", "-o", "no/out.pb"
+    )
+
+
+def test_show_and_opt_leave_tensorflow_alone():
+    path = case("fedavg_adam_momentum").path
+    for arguments in (["show", path], ["opt", path, "--passes", "simplify"]):
+        done = in_new_process("-X", "importtime", "-m", "regraft", *arguments)
+        assert done.returncode == 0
+        assert "| regraft" in done.stderr and " tensorflow" not in done.stderr
+
+
+def test_run_writes_only_the_result():
+    ran = case("broadcast_map_sum")
+    argument = to_json(ran.runs[0].arguments[0], ran.signature.parameter)
+    options = ["--arg-file", "-", "--passes", "own:chatty"]
+    done = in_new_process("-m", "regraft", "run", ran.path, *options, stdin=argument)
+    assert (done.returncode, done.stderr) == (0, "chatter\n")
+    assert done.stdout == to_json(ran.runs[0].result, ran.signature.result) + "\n"
+
+
+def test_run_applies_passes(output):
+    assert output("run", "five.pb") == "[5]\n"
+    assert (
+        output("run", "five.pb", "--passes", "own:double", "--passes", "own:increment") == "[11]\n"
+    )
+
+
+def test_a_result_is_the_next_rounds_state(output):
+    fedavg = case("fedavg_adam_momentum")
+    parameter, result = fedavg.signature.parameter, fedavg.signature.result
+    state = None
+    for run in fedavg.runs[:2]:
+        argument = json.loads(to_json(run.arguments[0], parameter))
+        argument["state"] = state or argument["state"]
+        Path("round.json").write_text(json.dumps(argument))
+        text = output("run", fedavg.path, "--arg-file", "round.json")
+        fedavg.assert_matches(present_value(from_json(text, result, "it"), result), run.result)
+        state = json.loads(text)["state"]
+
+
+def test_clients_are_counted_by_the_option(output):
+    ran = case("value_eval_zip")
+    arguments = [
+        f"--arg={to_json(given, ran.signature.parameter)}" for given in ran.runs[0].arguments
+    ]
+    text = output("run", ran.path, *arguments, "--clients", ran.num_clients)
+    assert text == to_json(ran.runs[0].result, ran.signature.result) + "\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("tf_assert", [], "needs --arg or --arg-file, of type {float32[?]}@CLIENTS"),
+        ("tf_assert", ["--arg", "[[1],"], "cannot read --arg as JSON"),
+        ("tf_assert", ["--arg", '[[1], ["a"]]'], "argument[1]: expected float32[?]"),
+        ("tf_assert", ["--arg-file", "absent.json"], "cannot read absent.json"),
+        ("tf_assert", ["--arg", "[[1]]", "--clients", "2"], "got 1 clients"),
+        ("tf_assert", ["--arg", "[[-1]]"], "x must be positive"),
+        ("fedavg_initialize", ["--arg", "1"], "takes no argument"),
+    ],
+)
+def test_a_bad_argument_is_explained(error, name, options, message):
+    assert message in error("run", case(name).path, *options)
+
+
+def test_an_unknown_op_is_named(error):
+    data = case("tf_assert").path.read_bytes()
+    Path("unknown.pb").write_bytes(data.replace(b"CheckNumerics", b"CheckNonsense"))
+    assert "CheckNonsense" in error("run", "unknown.pb", "--arg", "[[1]]")
+
+
+@pytest.mark.parametrize("options", [["--arg", "1", "--arg-file", "f"], ["--clients", "-1"]])
+def test_bad_usage_exits_with_2(invoke, options):
+    status, out, err = invoke("run", "five.pb", *options)
+    assert (status, out) == (2, "") and options[0] in err
