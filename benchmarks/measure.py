@@ -1,0 +1,64 @@
+"""Timing the contenders of one row against each other."""
+
+import gc
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+OURS = "regraft"
+
+
+class DisagreementError(Exception):
+    """Two contenders gave different outputs, so their times cannot be compared."""
+
+
+@dataclass(frozen=True)
+class Contender:
+    """`sample()` does the work once and gives its seconds and its output.
+
+    `summarize` turns an output into something that all contenders have in common.
+    """
+
+    sample: Callable[[], tuple[float, Any]]
+    summarize: Callable[[Any], Any] = lambda output: output
+
+
+@dataclass(frozen=True)
+class Row:
+    """One piece of work, done by `OURS` and by any number of peers."""
+
+    title: str
+    contenders: dict[str, Contender]
+    agree: Callable[[Any, Any], bool] = lambda ours, theirs: ours == theirs
+    notes: list[str] = field(default_factory=list)
+
+
+def timed(work: Callable[[], Any]) -> Callable[[], tuple[float, Any]]:
+    """The `sample` of work that is done in this process. The garbage collector stays on."""
+
+    def sample() -> tuple[float, Any]:
+        gc.collect()
+        start = time.perf_counter()
+        output = work()
+        return time.perf_counter() - start, output
+
+    return sample
+
+
+def measure(row: Row, repeats: int) -> dict[str, list[float]]:
+    """The seconds of each contender, after a first run that warms it up and checks its output."""
+    summaries = {name: each.summarize(each.sample()[1]) for name, each in row.contenders.items()}
+    for name, summary in summaries.items():
+        if name != OURS and not row.agree(summaries[OURS], summary):
+            raise DisagreementError(f"{row.title}: {OURS} and {name} give different outputs")
+    seconds: dict[str, list[float]] = {name: [] for name in row.contenders}
+    gc.collect()
+    gc.freeze()  # Nobody pays for the collector scanning another contender's inputs.
+    try:
+        for _ in range(repeats):
+            for name, contender in row.contenders.items():
+                seconds[name].append(contender.sample()[0])
+    finally:
+        gc.unfreeze()
+    return seconds
