@@ -1,5 +1,6 @@
 """The intrinsics that do arithmetic leaf by leaf: sums, means, extremes, and the generic ones."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -53,9 +54,12 @@ def _widen(values: tf.Tensor) -> tf.Tensor:
     return tf.cast(values, tf.float32) if values.dtype in (tf.float16, tf.bfloat16) else values
 
 
-def _multiply(x: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
-    """Hides the factors from Grappler, which takes a constant 0 times anything, NaN too, for 0."""
-    return tf.multiply(*(tf.compat.v1.placeholder_with_default(z, z.shape) for z in (x, y)))
+def _opaque(operand: tf.Tensor) -> tf.Tensor:
+    """Hides an operand from Grappler's algebra, which is neither exact nor always quick.
+
+    It takes a constant 0 times NaN for 0, and expands a chain of shared sums path by path.
+    """
+    return tf.compat.v1.placeholder_with_default(operand, operand.shape)
 
 
 def _total(values: tf.Tensor) -> tf.Tensor:
@@ -82,7 +86,9 @@ def federated_weighted_mean(context: Context, argument: Value, signature: Any) -
         wide = _widen(values)
         cast = tf.cast(weights, wide.dtype)
         each = tf.reshape(cast, tf.concat([[-1], tf.ones([tf.rank(wide) - 1], tf.int32)], 0))
-        return tf.cast(tf.reduce_sum(_multiply(wide, each), 0) / tf.reduce_sum(cast), values.dtype)
+        return tf.cast(
+            tf.reduce_sum(_opaque(wide) * _opaque(each), 0) / tf.reduce_sum(cast), values.dtype
+        )
 
     return _reduce_clients(context, argument[0], value_type, mean)
 
@@ -102,7 +108,12 @@ def _extreme(
 
     def extreme(values: tf.Tensor) -> tf.Tensor:
         empty = tf.constant(limit(values.dtype), values.dtype)
-        return tf.where(context.clients > 0, reduce(values, 0), empty)
+        found = tf.where(context.clients > 0, reduce(values, 0), empty)
+        if not values.dtype.is_floating:
+            return found
+        # XLA's own minimum and maximum skip NaN.
+        has_nan = tf.reduce_any(tf.math.is_nan(values), 0)
+        return tf.where(has_nan, tf.constant(math.nan, values.dtype), found)
 
     return _reduce_clients(context, value, signature.parameter, extreme)
 
@@ -121,7 +132,7 @@ def generic_plus(context: Context, pair: Value, signature: Any) -> Value:
 
 
 def generic_multiply(context: Context, pair: Value, signature: Any) -> Value:
-    return _combine(context, pair, signature, _multiply)
+    return _combine(context, pair, signature, tf.multiply)
 
 
 def generic_divide(context: Context, pair: Value, signature: Any) -> Value:
@@ -137,7 +148,7 @@ def _combine(
 ) -> Value:
     def combine(leaf: Any, x: Value, y: Value) -> Value:
         if isinstance(leaf, TensorType):
-            return operation(require_dtype(x, dtype_of(leaf)), require_dtype(y, dtype_of(leaf)))
+            return operation(*(_opaque(require_dtype(each, dtype_of(leaf))) for each in (x, y)))
         if leaf.all_equal:
             return map_leaves(combine, leaf.member, x, y)
         return collect(

@@ -52,9 +52,7 @@ class _Emitter:
         if not isinstance(function, CompiledComputation) and not _has_kernel(function):
             raise _cannot_lower(function)
         signature: Any = function.type_signature
-        if signature.parameter is not None:
-            _require_operand(signature.parameter, function)
-        require_data(signature.result, f"the result of {function}")
+        _require_operands(signature, _has_kernel(function))
         value = self._value(argument)
         try:
             if isinstance(function, CompiledComputation):
@@ -72,14 +70,18 @@ def _has_kernel(function: object) -> bool:
     return isinstance(function, Intrinsic) and function.uri in KERNELS
 
 
-def _require_operand(declared: Type, function: Node) -> None:
-    """The argument of an intrinsic may also be a function of data, or a struct with some."""
-    place = f"the argument of {function}"
-    if not declared.has_function or isinstance(function, CompiledComputation):
-        return require_data(declared, place)
-    for operand in [declared] if isinstance(declared, FunctionType) else declared.children():
-        for part in operand.children() if isinstance(operand, FunctionType) else [operand]:
-            require_data(part, place)
+def _require_operands(signature: FunctionType, takes_functions: bool) -> None:
+    """A call takes and gives data. An intrinsic's operands may also be functions of data."""
+    parts = list(signature.children())
+    if takes_functions and parts[0].has_function:
+        operands = [parts[0]] if isinstance(parts[0], FunctionType) else parts[0].children()
+        parts[:1] = [part for operand in operands for part in _data_parts(operand)]
+    for part in parts:
+        require_data(part, "a call of a graph or an intrinsic")
+
+
+def _data_parts(operand: Type) -> tuple[Type, ...]:
+    return operand.children() if isinstance(operand, FunctionType) else (operand,)
 
 
 def _constant(node: Node) -> Value:

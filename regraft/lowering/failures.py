@@ -9,7 +9,9 @@ from regraft.ast import CompiledComputation
 # A message of ours travels through TensorFlow's long one between these marks.
 _OPEN, _CLOSE = "<<regraft: ", " :regraft>>"
 _OURS = re.compile(f"{_OPEN}(.*?){_CLOSE}", re.DOTALL)
-_STACK_FRAME = re.compile(r"^\s*(File \".*|Detected at node .*|Graph execution error:)$", re.M)
+_STACK_FRAME = re.compile(
+    r"^\s*(File \".*|Detected at node .*|Graph execution error:|<stack traces unavailable>)$", re.M
+)
 _NODE_TAGS = re.compile(r"\{\{.*?\}\} ?|\[\[.*?\]\]\n|\[\[.*?\]\] \[Op:.*|\[Op:.*")
 _LONGEST_MESSAGE = 400
 

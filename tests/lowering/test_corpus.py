@@ -1,6 +1,5 @@
 """Every recorded run gives TFF's answer, before and after `simplify`."""
 
-import functools
 import itertools
 
 import numpy as np
@@ -9,18 +8,16 @@ import tensorflow as tf
 
 from regraft import lower
 from regraft.ast import CompiledComputation
+from regraft.rewrite.passes import simplify
 from tests.cases import RUNNABLE, assert_same, case
 
-STAGES = ["loaded"]
 
-
-@functools.cache
-def lowered(name, stage="loaded"):
-    node = case(name).node
+def lowered(name, stage):
+    node = simplify(case(name).node) if stage == "simplified" else case(name).node
     return lower(node, num_clients=case(name).num_clients)
 
 
-@pytest.mark.parametrize("stage", STAGES)
+@pytest.mark.parametrize("stage", ["loaded", "simplified"])
 @pytest.mark.parametrize("name", RUNNABLE)
 def test_recorded_runs(name, stage):
     recorded, computation = case(name), lowered(name, stage)
@@ -34,7 +31,7 @@ def test_recorded_runs(name, stage):
 
 @pytest.mark.parametrize("name", [n for n in RUNNABLE if not case(n).signature.has_placement])
 def test_a_placement_free_case_compiles_to_one_graph(name):
-    recorded, node = case(name), lowered(name).node
+    recorded, node = case(name), lowered(name, "loaded").node
     assert isinstance(node, CompiledComputation)
     assert node.type_signature == recorded.signature
     computation = lower(node)

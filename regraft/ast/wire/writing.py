@@ -23,7 +23,6 @@ from regraft.ast.nodes import (
     as_node,
     unknown_node,
 )
-from regraft.ast.term import brief
 from regraft.ast.types import (
     AbstractType,
     FederatedType,
@@ -170,7 +169,7 @@ class _Writer:
 
 def _write_payload(node: CompiledComputation, message: Any) -> None:
     if node.runtime not in _RUNTIMES:
-        raise FormatError(f".pb cannot hold {brief(node)}, of the runtime {node.runtime!r}")
+        raise FormatError(f".pb cannot hold a computation of the runtime {node.runtime!r}")
     body = getattr(message, node.runtime)
     body.SetInParent()
     try:
