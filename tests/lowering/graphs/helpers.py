@@ -88,15 +88,15 @@ def in_session(payload, *arguments):
 
 def traced(payload, *arguments):
     """A concrete function that embeds `payload`. The arguments are hidden from constant folding."""
+    held = [each if isinstance(each, Batches) else tf.Variable(each) for each in arguments]
 
-    def hide(argument):
-        if isinstance(argument, Batches):
-            return argument
-        value = tf.constant(argument)
-        return tf.compat.v1.placeholder_with_default(value, value.shape)
+    def run():
+        inputs = [each if isinstance(each, Batches) else each.read_value() for each in held]
+        return embed(payload, inputs)
 
-    function = tf.function(lambda: embed(payload, list(map(hide, arguments))), autograph=False)
-    return function.get_concrete_function()
+    function = tf.function(run, autograph=False).get_concrete_function()
+    function.held = held  # A function refers to its variables only weakly.
+    return function
 
 
 def ops_of(function):
