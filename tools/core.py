@@ -14,7 +14,7 @@ SOURCES = [
         f"regraft/ast/{name}.py"
         for name in (
             *("term", "kinds", "types", "tensors", "nodes", "walk", "tally", "occurrences"),
-            *("draws", "bindings", "validation", "names", "substitution"),
+            *("draws", "bindings", "validation", "names", "substitution", "printing"),
             *("wire/reading", "wire/writing"),
         )
     ),

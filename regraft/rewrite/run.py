@@ -9,11 +9,13 @@ from regraft.ast.term import brief, distinct
 from regraft.errors import DivergenceError
 from regraft.rewrite.context import Context
 
-# A run may fire this often, plus so many times for each distinct node of its input.
+# A run may fire this often, plus so many times for each node of its input.
 BASE_BUDGET: Final = 10_000
 BUDGET_PER_NODE: Final = 20
 # Walking and building nodes count as well, or a tree could grow for minutes on a few firings.
 NODES_PER_FIRING: Final[i64] = 100
+# A shared node is rewritten again in each new scope if its rules look there, but not without end.
+MAX_REVISITS: Final[i64] = 500_000
 
 
 @final
@@ -51,7 +53,8 @@ class Run:
 
     def _overspent(self, source: Source, before: Node, after: Node) -> None:
         if self.budget is None:
-            self.budget = BASE_BUDGET + BUDGET_PER_NODE * len(distinct(self.root, Node.children))
+            nodes = min(self.root.size, len(distinct(self.root, Node.children)) + MAX_REVISITS)
+            self.budget = BASE_BUDGET + BUDGET_PER_NODE * nodes
             self.allowance = self.budget * NODES_PER_FIRING
             if self.work <= self.allowance:
                 return

@@ -14,12 +14,10 @@ from regraft.ast.term import brief
 from regraft.ast.walk import Walk
 from regraft.errors import LimitError
 from regraft.rewrite.context import NOTHING_READ, Binding, Context
-from regraft.rewrite.run import Run
+from regraft.rewrite.run import MAX_REVISITS, Run
 from regraft.rewrite.steps import Step, unless_equal
 
 _STAMPS_KEPT: Final = 16  # On one node.
-# What depends on its scope is rewritten again in each new scope, but not without end.
-MAX_REVISITS: Final[i64] = 500_000
 
 
 @final

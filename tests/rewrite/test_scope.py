@@ -1,0 +1,192 @@
+import pytest
+
+from regraft import bottom_up, fixpoint, rule, top_down
+from regraft.ast import Block, Call, Lambda, Literal, Node, Reference, Selection, Struct
+from regraft.errors import LimitError, RewriteError
+from regraft.rewrite.rules import drop_unused_locals
+from tests.terms import DRAW, INT, PURE, UNARY, doubled, fn, let, lit, plus, ref, struct
+
+a, b, x, y = map(ref, "abxy")
+HERE = lit(-1)
+draw = Call(DRAW)
+EITHER_ORDER = pytest.mark.parametrize("sweep", [bottom_up, top_down])
+
+
+@rule(Reference)
+def inline(node, scope):
+    return scope.resolve(node)
+
+
+@rule(Selection)
+def select_through_let(node, scope):
+    match scope.resolve(node.source):
+        case Struct(elements):
+            return elements[node.index]
+
+
+def answers(question, node, *, at=HERE, before=None, sweep=bottom_up):
+    """What the scope says at each occurrence of `at`."""
+    found = []
+
+    @rule(Node)
+    def ask(each, scope):
+        if each == at:
+            found.append(question(scope))
+
+    sweep(ask if before is None else before | ask)(node)
+    return found
+
+
+@EITHER_ORDER
+@pytest.mark.parametrize(
+    ("node", "expected"),
+    [
+        (let("a", lit(1), "b", a, struct(a, b)), "(let a=1,b=1 in <1,1>)"),
+        (let("a", lit(1), fn("a", a)), "(let a=1 in (a -> a))"),
+        (let("a", x, fn("x", a)), "(let a=x in (x -> a))"),
+        (let("a", x, struct(a, fn("x", a), a)), "(let a=x in <x,(x -> a),x>)"),
+        (let("x", Call(PURE, x), x), "(let x=comp#pure(x) in x)"),
+        (let("a", x, "x", lit(1), "b", lit(2), "y", lit(3), a), "(let a=x,x=1,b=2,y=3 in a)"),
+        (let("a", draw, a), "(let a=comp#draw() in comp#draw())"),
+        (let("a", draw, struct(a, a)), "(let a=comp#draw() in <a,a>)"),
+        (let("a", draw, Lambda(None, None, a)), "(let a=comp#draw() in ( -> a))"),
+        (let("a", Call(ref("f", UNARY), x), struct(a, a)), "(let a=f(x) in <a,a>)"),
+    ],
+)
+def test_resolve_answers_only_where_the_definition_means_the_same(sweep, node, expected):
+    assert str(sweep(inline)(node)) == expected
+
+
+def test_resolve_follows_aliases():
+    node = let("x", struct(y), "a", ref("x", [INT]), "b", ref("a", [INT]), "x", lit(1), HERE)
+    assert answers(lambda scope: scope.resolve(ref("b", [INT])), node) == [struct(y)]
+
+
+def test_a_draw_is_not_copied_by_way_of_a_local_that_is_used_twice():
+    @rule(Selection)
+    def greedy(node, scope):
+        return scope.resolve(scope.resolve(node.source)[0])
+
+    first = Selection(ref("b", [INT]), 0)
+    result = bottom_up(greedy)(let("a", draw, "b", struct(a), struct(first, first)))
+    assert result.result == struct(a, a)
+    assert bottom_up(inline)(let("a", draw, "b", a, struct(b, b))).result == struct(b, b)
+
+
+def test_resolve_does_not_take_a_blocks_own_name_for_an_outer_one():
+    inner = let("a", lit(2), a)
+    assert answers(lambda scope: scope.resolve(a), let("a", lit(1), inner), at=inner) == [a]
+
+
+def test_definitions_are_the_rewritten_ones():
+    two = rule(Literal)(lambda node: lit(2) if node == lit(1) else None)
+    node = let("a", lit(1), fn("x", HERE))
+    found = answers(lambda scope: [scope.definition(name) for name in "axy"], node, before=two)
+    assert found == [[lit(2), None, None]]
+
+
+@EITHER_ORDER
+def test_uses_counts_the_binding_in_scope(sweep):
+    node = let(
+        "a", a, "b", struct(a, a, HERE), "a", a, struct(a, HERE, fn("a", struct(a, a, HERE)))
+    )
+    assert answers(lambda scope: scope.uses("a"), node, sweep=sweep) == [3, 1, 2]
+    assert answers(lambda scope: scope.uses("x"), struct(x, HERE, x), sweep=sweep) == [2]
+
+
+@EITHER_ORDER
+def test_uses_follows_the_firings_of_the_same_pass(sweep):
+    first = Selection(ref("b", [INT]), 0)
+    node = let("a", draw, "b", struct(a), struct(HERE, first, HERE, first, HERE))
+    found = answers(
+        lambda s: (s.uses("a"), s.uses("b")), node, before=select_through_let, sweep=sweep
+    )
+    assert found == [(1, 2), (2, 1), (3, 0)]
+
+
+def test_uses_follows_a_nested_pass_that_takes_no_scope():
+    twice = bottom_up(rule(Reference)(lambda node: plus(node, node)))
+    node = let("a", lit(1), struct(fn("y", struct(a, fn("a", a))), HERE))
+    counts = []
+
+    @rule(Literal)
+    def ask(each, scope):
+        counts.append(scope.uses("a"))
+
+    bottom_up(ask >> twice)(node)
+    assert counts[-1] > 2
+
+
+def test_uses_at_a_binder_counts_its_own_names():
+    block = let("a", lit(1), "b", lit(2), struct(a, a))
+    found = answers(lambda s: (s.uses("a"), s.uses("b")), fn("b", struct(block, b)), at=block)
+    assert found == [(2, 0)]
+    call = Call(fn("x", plus(x, x)), lit(1))
+    assert answers(lambda scope: scope.uses("x"), call, at=call) == [2]
+
+
+def test_uses_counts_occurrences_of_a_shared_tree():
+    assert answers(lambda s: s.uses("x"), fn("x", struct(HERE, doubled(200, x)))) == [2**200]
+
+
+def test_fresh_names_are_new_and_the_same_on_every_run():
+    @rule(Literal)
+    def bind(node, scope):
+        name = scope.fresh("x")
+        return let(name, node, ref(name)) if node.value else None
+
+    strategy, node = bottom_up(bind), struct(lit(0), lit(1), lit(2), x, fn("x_2", lit(0)))
+    expected = "<0,(let x_1=1 in x_1),(let x_3=2 in x_3),x,(x_2 -> 0)>"
+    assert str(strategy(node)) == str(strategy(node)) == expected
+
+
+def test_draws_looks_at_the_functions_that_names_stand_for():
+    noisy = fn("x", draw)
+    f, g, h, p = (ref(name, UNARY) for name in "fghp")
+    node = fn("p", let("a", draw, "f", noisy, "g", f, "h", PURE, "f", PURE, HERE), UNARY)
+    terms = [draw, noisy, Call(g, x), Call(p, x), a, Call(f, a), Call(h, a)]
+    assert answers(lambda s: list(map(s.draws, terms)), node) == [[True] * 4 + [False] * 3]
+
+
+def test_draws_at_a_block_sees_its_own_functions():
+    call = Call(ref("f", UNARY), x)
+    block = let("f", fn("x", draw), call)
+    assert answers(lambda scope: scope.draws(call), let("f", PURE, block), at=block) == [True]
+
+
+def test_a_shared_node_is_rewritten_for_each_scope():
+    shared = Call(PURE, a)
+    node = struct(let("a", lit(1), shared), let("a", lit(2), shared), fn("a", shared))
+    strategy = fixpoint(bottom_up(inline | drop_unused_locals))
+    assert strategy(node[2]) is node[2]
+    assert strategy(node) == struct(Call(PURE, lit(1)), Call(PURE, lit(2)), node[2])
+
+
+def test_a_shared_tree_within_one_scope_is_rewritten_once():
+    result = bottom_up(inline)(let("a", x, doubled(200, a)))
+    assert result.result == doubled(200, x)
+
+
+def test_a_tree_shared_between_countless_scopes_is_refused():
+    node = a
+    for _ in range(200):
+        node = let("y", node, plus(y, node))
+    with pytest.raises(LimitError, match="so many scopes"):
+        bottom_up(inline)(let("a", x, node))
+
+
+def test_a_scope_cannot_outlive_its_rule():
+    (scope,) = answers(lambda scope: scope, HERE)
+    with pytest.raises(RewriteError, match="until the rule"):
+        scope.uses("x")
+
+
+def test_a_chain_of_dead_locals_goes_in_one_pass():
+    @rule(Block)
+    def drop(node, scope):
+        return node.result if scope.uses(node.names[0]) == 0 else None
+
+    node = lit(0)
+    for index in range(20_000, 0, -1):
+        node = let(f"v{index}", ref(f"v{index - 1}"), node)
+    assert bottom_up(drop)(node) == lit(0)

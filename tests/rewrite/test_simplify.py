@@ -1,0 +1,68 @@
+import pytest
+
+from regraft.ast import Block, Call, Lambda, Selection, free_names
+from regraft.rewrite.passes import simplify
+from regraft.rewrite.rules import drop_unused_locals, flatten_blocks
+from tests.terms import DRAW, PURE, fn, let, lit, plus, ref, struct
+
+a, b, x, y = map(ref, "abxy")
+
+
+def test_trap_5_a_local_that_a_namesake_uses_is_kept():
+    node = let("x", lit(1), "x", x, x)
+    assert drop_unused_locals(node) is node
+
+
+def test_unused_locals_go_with_what_only_they_use():
+    assert drop_unused_locals(let("a", x, "b", a, "y", x, y)) == let("y", x, y)
+    assert drop_unused_locals(let("x", lit(1), "x", lit(2), x)) == let("x", lit(2), x)
+    assert drop_unused_locals(let("a", Call(DRAW), x)) == x
+
+
+@pytest.mark.parametrize(
+    ("node", "expected"),
+    [
+        (let("a", let("b", x, b), let("a", a, a)), "(let b=x,a=b,a=a in a)"),
+        (let("a", let("x", lit(1), x), struct(a, x)), "(let x_1=1,a=x_1 in <a,x>)"),
+        (let("x", y, "a", let("x", x, let("x", x, x)), x), "(let x=y,x_1=x,x_2=x_1,a=x_2 in x)"),
+        (
+            let("a", let("x", y, x), "b", let("x", y, fn("x", x)), a),
+            "(let x=y,a=x,x_1=y,b=(x -> x) in a)",
+        ),
+        (let("a", Block([], x), Block([], a)), "(let a=x in a)"),
+    ],
+)
+def test_flattening_renames_only_what_would_capture(node, expected):
+    assert str(flatten_blocks(node)) == expected
+
+
+def test_simplify():
+    body = Selection(struct(Call(PURE, x), y), 0)
+    node = Call(Lambda(None, None, Call(fn("x", let("y", x, body)), let("a", lit(1), a))))
+    assert str(simplify(node)) == "(let a=1,x=a in comp#pure(x))"
+
+
+@pytest.mark.parametrize(
+    "nest",
+    [
+        lambda inner: let("x", Call(PURE, x), inner),
+        lambda inner: let("x", inner, Call(PURE, x)),
+        lambda inner: Call(fn("x", inner), Call(PURE, x)),
+    ],
+)
+def test_deeply_nested_blocks_become_one(nest):
+    node = x
+    for _ in range(30_000):
+        node = nest(node)
+    result = simplify(node)
+    assert (len(result.locals), result.height, free_names(result)) == (30_000, 3, {"x"})
+
+
+def test_shared_blocks_are_not_multiplied():
+    node = Selection(struct(x), 0)
+    for _ in range(200):
+        node = let("a", node, "b", node, "y", x, plus(a, b))
+    result = simplify(node)
+    assert result.names == ("a", "b")
+    assert result.locals[0][1] is result.locals[1][1]
+    assert simplify(result) is result

@@ -1,0 +1,33 @@
+"""What holds of the package as a whole."""
+
+import shutil
+import subprocess
+import sys
+
+from tools import core
+
+
+def test_loading_printing_and_rewriting_do_not_import_tensorflow():
+    program = """
+import sys, regraft
+from regraft.ast import Call
+from regraft.rewrite import passes
+node = passes.simplify(regraft.load("tests/corpus/dp_aggregator/computation.pb"))
+found = []
+regraft.bottom_up(regraft.rule(Call)(lambda call, scope: found.append(scope.draws(call))))(node)
+str(node), regraft.to_proto(node)
+print(sorted(set(found)), {"tensorflow", "hypothesis"} & set(sys.modules))
+"""
+    output = subprocess.check_output([sys.executable, "-c", program], cwd=core.ROOT, text=True)
+    assert output.strip() == "[False, True] set()"
+
+
+def test_an_edit_to_the_core_makes_its_build_stale(tmp_path):
+    shutil.copytree(
+        core.ROOT / "regraft", tmp_path / "regraft", ignore=shutil.ignore_patterns("*.so")
+    )
+    shutil.copy(core.ROOT / "setup.py", tmp_path)
+    assert core.fingerprint(tmp_path) == core.fingerprint()
+    with (tmp_path / "regraft/ast/walk.py").open("a") as file:
+        file.write("\n")
+    assert core.fingerprint(tmp_path) != core.fingerprint()
