@@ -4,6 +4,8 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+from mypy_extensions import mypyc_attr
+
 from regraft.ast.dtypes import NAMES
 from regraft.ast.nodes import (
     Block,
@@ -48,6 +50,7 @@ Piece = str | Term | Break
 _OPEN, _NEXT, _CLOSE = Break(2), Break(0), Break(-2)
 
 
+@mypyc_attr(allow_interpreted_subclasses=True)
 class Notation:
     """TFF's notation for types and nodes, which leaves out the types of nodes."""
 
@@ -110,14 +113,15 @@ class Notation:
 def spell(root: Term, notation: Notation, spreads: Callable[[Term], bool]) -> Iterator[str]:
     """The text of `root`, bit by bit. A term that `spreads` takes a new line at each break."""
     indent = 0
-    pending = [(iter([root]), False)]
+    start: list[Piece] = [root]
+    pending: list[tuple[Iterator[Piece], bool]] = [(iter(start), False)]
     while pending:
         pieces, is_spread = pending[-1]
         piece: Piece | None = next(pieces, None)
         if isinstance(piece, str):
             yield piece
         elif isinstance(piece, Term):
-            pending.append((iter(notation.pieces(piece)), spreads(piece)))  # type: ignore[arg-type]
+            pending.append((iter(notation.pieces(piece)), spreads(piece)))
         elif piece is None:
             pending.pop()
         elif is_spread:

@@ -1,0 +1,50 @@
+# Each target does its own set-up. All that is needed is Python 3.11 or later and a C compiler.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint bench core proto tff clean
+
+demo: core
+	$(BIN)/python examples/demo.py
+
+test: core
+	$(BIN)/python -m pytest -q -n 2 --dist worksteal
+
+lint: $(VENV)/.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict regraft
+	$(BIN)/lint-imports
+
+bench: core
+	$(BIN)/python -m benchmarks
+
+# Rebuilds the compiled core if, and only if, its source has changed.
+core: $(VENV)/.installed
+	@$(BIN)/python tools/core.py
+
+$(VENV)/.installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(VENV)
+	REGRAFT_PURE_PYTHON=1 $(BIN)/python -m pip install --quiet -c constraints.txt -e '.[dev]'
+	touch $@
+
+# The generated modules are checked in. This protoc writes code for our oldest protobuf.
+proto:
+	$(PYTHON) -m venv build/protoc
+	build/protoc/bin/python -m pip install --quiet grpcio-tools==1.74.0
+	build/protoc/bin/python -m grpc_tools.protoc -I. --python_out=. --pyi_out=. \
+		regraft/ast/wire/computation.proto regraft/lowering/graph.proto
+
+# TFF 0.87 in an environment of its own, for the benchmarks. It needs Python 3.11, and the jaxlib
+# that it pins is no longer published.
+tff: $(VENV)/.installed
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/uv venv --python 3.11 --allow-existing .venv-tff
+	printf 'jaxlib==0.4.18\njax==0.4.18\n' > .venv-tff/overrides.txt
+	$(BIN)/uv pip install --quiet --python .venv-tff --override .venv-tff/overrides.txt \
+		tensorflow-federated==0.87.0 'setuptools<70'
+
+clean:
+	rm -rf build dist *.egg-info
+	find regraft -name '*.so' -delete
