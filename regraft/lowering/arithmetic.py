@@ -10,7 +10,7 @@ from regraft.ast import FederatedType, SequenceType, TensorType, Type
 from regraft.lowering.columns import Dense, collect, column_tensors, row, store
 from regraft.lowering.context import Context
 from regraft.lowering.layout import from_tensors, specs
-from regraft.lowering.leaves import Value, dtype_of, is_static, map_leaves, require_dtype
+from regraft.lowering.leaves import Value, dtype_of, is_static, map_leaves, opaque, require_dtype
 
 
 def stack(
@@ -54,14 +54,6 @@ def _widen(values: tf.Tensor) -> tf.Tensor:
     return tf.cast(values, tf.float32) if values.dtype in (tf.float16, tf.bfloat16) else values
 
 
-def _opaque(operand: tf.Tensor) -> tf.Tensor:
-    """Hides an operand from Grappler's algebra, which is neither exact nor always quick.
-
-    It takes a constant 0 times NaN for 0, and expands a chain of shared sums path by path.
-    """
-    return tf.compat.v1.placeholder_with_default(operand, operand.shape)
-
-
 def _total(values: tf.Tensor) -> tf.Tensor:
     return tf.cast(tf.reduce_sum(_widen(values), 0), values.dtype)
 
@@ -87,7 +79,7 @@ def federated_weighted_mean(context: Context, argument: Value, signature: Any) -
         cast = tf.cast(weights, wide.dtype)
         each = tf.reshape(cast, tf.concat([[-1], tf.ones([tf.rank(wide) - 1], tf.int32)], 0))
         return tf.cast(
-            tf.reduce_sum(_opaque(wide) * _opaque(each), 0) / tf.reduce_sum(cast), values.dtype
+            tf.reduce_sum(opaque(wide) * opaque(each), 0) / tf.reduce_sum(cast), values.dtype
         )
 
     return _reduce_clients(context, argument[0], value_type, mean)
@@ -148,7 +140,7 @@ def _combine(
 ) -> Value:
     def combine(leaf: Any, x: Value, y: Value) -> Value:
         if isinstance(leaf, TensorType):
-            return operation(*(_opaque(require_dtype(each, dtype_of(leaf))) for each in (x, y)))
+            return operation(*(opaque(require_dtype(each, dtype_of(leaf))) for each in (x, y)))
         if leaf.all_equal:
             return map_leaves(combine, leaf.member, x, y)
         return collect(

@@ -24,6 +24,7 @@ from regraft.lowering.leaves import (
     leaf_types,
     leaves,
     map_leaves,
+    opaque,
     spec_of,
 )
 
@@ -98,7 +99,8 @@ def _call_graph(payload: bytes, signature: Any, argument: Value) -> Value:
     expected = len(leaf_types(signature.result))
     if len(outputs) != expected:
         raise LoweringError(f"the graph has {len(outputs)} results, but its type has {expected}")
-    return from_graph_tensors(signature.result, outputs)
+    guarded = [each if each.dtype == tf.variant else opaque(each) for each in outputs]
+    return from_graph_tensors(signature.result, guarded)
 
 
 def _call_back(

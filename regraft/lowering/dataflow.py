@@ -216,7 +216,8 @@ class _Evaluator:
             return tuple(fields)
         if not isinstance(declared, FunctionType):
             return term
-        if len(self._known.maps) > MAX_NESTED_BODIES:
+        # The first two maps are those of the whole tree and of the program's own body.
+        if len(self._known.maps) - 2 >= MAX_NESTED_BODIES:
             raise LimitError(
                 f"functions passed to intrinsics are nested more than {MAX_NESTED_BODIES} deep"
             )

@@ -66,6 +66,14 @@ def conform(tensor: tf.Tensor, spec: tf.TensorSpec) -> tf.Tensor:
     return tensor
 
 
+def opaque(tensor: tf.Tensor) -> tf.Tensor:
+    """Hides a tensor from Grappler's algebra, which is neither exact nor always quick.
+
+    It takes a constant 0 times NaN for 0, and expands a chain of shared sums path by path.
+    """
+    return tf.compat.v1.placeholder_with_default(tensor, tensor.shape)
+
+
 def require_signature(signature: FunctionType) -> None:
     if signature.parameter is not None:
         require_data(signature.parameter, "the program's parameter")

@@ -84,10 +84,19 @@ def check_quantized_sum(run, result, again):
     np.testing.assert_allclose(result["result"], sum(run.arguments[0]["value"]), atol=0.06)
 
 
+def check_heavy_hitters(run, result, again):
+    clients, words, *rest = result
+    assert words[2].decode() in ("ox", "émeu")
+    tie_as_recorded = np.array([*words[:2], run.result[1][2]], object)
+    declared = case("heavy_hitters_iblt").signature.result
+    assert_same((clients, tie_as_recorded, *rest), run.result, declared)
+
+
 RANDOM_CHECKS = {
-    "quantized_sum": check_quantized_sum,
     "dp_aggregator": check_noisy_mean,
     "fedavg_dropout": check_dropout,
+    "heavy_hitters_iblt": check_heavy_hitters,
+    "quantized_sum": check_quantized_sum,
     "random_per_client": check_per_client,
     "random_two_calls": check_two_calls,
     "reservoir_sample": check_reservoir,

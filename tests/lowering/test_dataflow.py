@@ -1,6 +1,7 @@
 """Names, sharing, draws and depth: what is settled before TensorFlow is involved."""
 
 import pytest
+import tensorflow as tf
 
 from regraft import lower
 from regraft.ast import (
@@ -13,11 +14,12 @@ from regraft.ast import (
     Selection,
     SequenceType,
     Struct,
+    StructType,
     call_intrinsic,
 )
 from regraft.errors import ExecutionError, LimitError, ScopeError, TypeMismatchError
 from regraft.lowering.dataflow import MAX_NESTED_BODIES
-from tests.lowering.programs import FLOAT, INT, checked, draw, function, number, plus
+from tests.lowering.programs import FLOAT, INT, checked, draw, graph, number, plus
 
 X, Y = Reference("x", INT), Reference("y", INT)
 
@@ -99,6 +101,12 @@ def test_paths_through_a_shared_tree_cost_nothing(double):
     assert lower(node)(2.0**-100) == 2.0**100
 
 
+def test_a_shared_chain_of_graphs_runs_each_call_once():
+    add = graph(tf.add, StructType([FLOAT, FLOAT]), FLOAT)
+    node = repeat(100, lambda node: Call(add, Struct([node, node])), Reference("x", FLOAT))
+    assert lower(Lambda("x", FLOAT, node))(1.0) == 2.0**100
+
+
 def test_too_many_occurrences_of_a_draw_are_refused():
     with pytest.raises(LimitError, match="once for each occurrence"):
         lower(repeat(200, lambda node: plus(node, node), draw()))
@@ -136,7 +144,7 @@ def test_loops_nest_up_to_the_limit():
         each = call_intrinsic("sequence_map", Lambda("x", INT, node), Reference("s", numbers))
         return call_intrinsic("sequence_sum", each)
 
-    deepest = repeat(MAX_NESTED_BODIES - 1, nest, plus(X, X))
+    deepest = repeat(MAX_NESTED_BODIES, nest, plus(X, X))
     assert lower(Lambda("s", numbers, deepest))([4]) == 8
     with pytest.raises(LimitError, match="nested more than"):
-        lower(function(INT, lambda _: Block([("s", Data("uri", numbers))], nest(deepest))))
+        lower(Lambda("s", numbers, nest(deepest)))

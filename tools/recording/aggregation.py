@@ -145,10 +145,13 @@ def heavy_hitters_iblt() -> Case:
         return found.clients, found.heavy_hitters, found.heavy_hitters_counts, found.num_not_decoded
 
     return Case(
-        "tff.analytics's heavy hitters: strings go through an invertible Bloom lookup table.",
+        "tff.analytics's heavy hitters: strings go through an invertible Bloom lookup table. "
+        "Decoding breaks ties at random. Must hold: all is as recorded, except that the third word "
+        "may be either of those that occur once.",
         heavy_hitters,
         [_word_batches()],
         num_clients=3,
+        deterministic=False,
     )
 
 
