@@ -12,7 +12,7 @@ from regraft.ast.values import read_value
 from regraft.errors import LoweringError
 from regraft.lowering import datasets
 from regraft.lowering.arrays import from_arrays, to_arrays
-from regraft.lowering.columns import Stored, Streamed, column_tensors, store
+from regraft.lowering.columns import Stored, Streamed, column_tensors, is_ragged, store
 from regraft.lowering.context import Context
 from regraft.lowering.failures import describe_callback_failure
 from regraft.lowering.graphs import embed
@@ -46,10 +46,14 @@ class _Rows:
     def variant(self) -> tf.Tensor:
         declared, stored = self.element_type, self.stored
         tensor_types = leaf_types(declared)
-        if not tensor_types or not all(is_static(leaf.shape) for leaf in tensor_types):
+        if not tensor_types or not all(is_static(t.shape) or is_ragged(t) for t in tensor_types):
             return datasets.write_dataset(self.length, self.components)
-        tensors = iter(column_tensors(stored.elements, declared, *stored.bounds()))
-        return datasets.write_slices(map_leaves(lambda _: next(tensors), declared), declared)
+
+        def tensors(leaf: Type, column: Any) -> list[tf.Tensor]:
+            return column_tensors(column, leaf, *stored.bounds())
+
+        columns = map_leaves(tensors, declared, stored.elements)
+        return datasets.write_slices(self.length, columns, declared)
 
 
 def as_graph_input(sequence: Stored | Streamed, declared: SequenceType) -> tf.Tensor | _Rows:

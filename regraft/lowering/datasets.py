@@ -66,12 +66,21 @@ def write_dataset(length: tf.Tensor, components: Callable[[tf.Tensor], list[Any]
     return tf.data.experimental.to_variant(tf.data.Dataset.range(length).map(element))
 
 
-def write_slices(stacked: Value, declared: Type) -> tf.Tensor:
-    """The variant of a dataset of the tensors' rows: it has no function, so it opens quickly."""
-    components = (
-        require_dtype(rows, dtype_of(leaf)) for rows, leaf in _in_order(stacked, declared)
-    )
-    return tf.data.experimental.to_variant(tf.data.Dataset.from_tensor_slices(tuple(components)))
+def write_slices(length: tf.Tensor, columns: Value, declared: Type) -> tf.Tensor:
+    """The same from columns, each given as `[stacked rows]` or as `[lengths, joined rows]`.
+
+    This dataset holds no function, which TensorFlow would set up again for each client.
+    """
+    parts = []
+    for (*lengths, values), leaf in _in_order(columns, declared):
+        require_dtype(values, dtype_of(leaf))
+        if lengths:
+            sizes = tf.pad(lengths[0], [[0, 1]], constant_values=1)  # They cannot be empty.
+            parts.append(tf.data.Dataset.from_tensors(values).rebatch(sizes).take(length))
+        else:
+            parts.append(tf.data.Dataset.from_tensor_slices(values))
+    zipped = tf.data.Dataset.zip(*parts) if len(parts) > 1 else parts[0]
+    return tf.data.experimental.to_variant(tf.data.experimental.assert_cardinality(length)(zipped))
 
 
 def read_dataset(

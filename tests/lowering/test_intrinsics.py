@@ -52,6 +52,24 @@ UNEVEN = {
     "flags": (TensorType("bool", [None]), [[True], [False, True]]),
     "empty struct": (EMPTY, [(), ()]),
     "sequence": (SequenceType(INT), [[1, 2], [], [3]]),
+    "sequence of batches": (
+        SequenceType(StructType([TensorType("str", [None, 1]), INT, INTS])),
+        [
+            [
+                ([], 1, [2, 3]),
+                ([[b"a"], [b"b"]], 4, []),
+                ([], 5, [6]),
+                ([[b"c"]], 7, []),
+                ([], 8, []),
+            ],
+            [],
+            [([], 9, [])],
+        ],
+    ),
+    "sequence of hollow batches": (
+        SequenceType(TensorType("int32", [None, 0])),
+        [[[[], []], []], []],
+    ),
     "sequence of nothing": (SequenceType(EMPTY), [[(), ()], [], [()]]),
     "sequence of anything": (
         SequenceType(StructType([("z", INTS), ("a", TensorType("str", None))])),
