@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from regraft.ast import StructType, TensorType, Type
 from regraft.lowering.leaves import Value, conform, dtype_of, leaf_types, require_dtype, spec_of
+from regraft.lowering.tuning import data_function, without_tuning
 
 # A dataset needs at least one component, so an element with no tensors gets this one.
 _FILLER = tf.TensorSpec([], tf.int64)
@@ -52,18 +53,17 @@ def same_order(first: Type, second: Type) -> bool:
     )
 
 
-def _without_tuning(dataset: tf.data.Dataset) -> tf.data.Dataset:
-    """Tuning is paid for each time a dataset is opened, which is once for each client."""
-    options = tf.data.Options()
-    options.autotune.enabled = False
-    options.experimental_optimization.apply_default_optimizations = False
-    return dataset.with_options(options)
-
-
 def write_dataset(length: tf.Tensor, components: Callable[[tf.Tensor], list[Any]]) -> tf.Tensor:
     """The variant of the dataset whose elements are `components(0)`, `components(1)`, ..."""
-    element = tf.autograph.experimental.do_not_convert(lambda index: tuple(components(index)))
-    return tf.data.experimental.to_variant(tf.data.Dataset.range(length).map(element))
+    element = data_function(components, tf.TensorSpec([], tf.int64))
+    return tf.raw_ops.MapDataset(
+        input_dataset=tf.data.experimental.to_variant(tf.data.Dataset.range(length)),
+        other_arguments=element.captured_inputs,
+        f=element,
+        output_types=[output.dtype for output in element.outputs],
+        output_shapes=[output.shape for output in element.outputs],
+        preserve_cardinality=True,
+    )
 
 
 def write_slices(length: tf.Tensor, columns: Value, declared: Type) -> tf.Tensor:
@@ -88,7 +88,7 @@ def read_dataset(
 ) -> tuple[tf.Tensor, Callable[[tf.Tensor], Value]]:
     """Runs a dataset to its end. Gives its length, and a function from an index to an element."""
     specs = tuple(spec_of(leaf) for _, leaf in _in_order(None, declared)) or (_FILLER,)
-    iterator = iter(_without_tuning(tf.data.experimental.from_variant(variant, specs)))
+    iterator = iter(without_tuning(tf.data.experimental.from_variant(variant, specs)))
 
     def keep(length: Any, pending: Any, arrays: Any) -> Any:
         pairs = zip(arrays, pending.get_value(), strict=True)

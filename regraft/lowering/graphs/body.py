@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from regraft.errors import LoweringError
-from regraft.lowering.graphs.library import DATA_FUNCTION, MUST_COMPILE
+from regraft.lowering.graphs.library import MUST_COMPILE
 from regraft.lowering.graphs.nodes import (
     FunctionDef,
     GraphDef,
@@ -42,7 +42,6 @@ class Body:
     effects: list[str]
     """The nodes that a caller waits for, besides the results."""
     must_compile: bool = False
-    for_dataset: bool = False
 
     def forwarded(self) -> list[int | None]:
         """For each result that is simply an argument, the position of that argument."""
@@ -97,7 +96,6 @@ def function_body(function: FunctionDef) -> Body:
         [ports[edge] for edge in returned],
         effects,
         must_compile=MUST_COMPILE in function.attr and function.attr[MUST_COMPILE].b,
-        for_dataset=DATA_FUNCTION in function.attr,
     )
 
 

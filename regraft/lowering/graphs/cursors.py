@@ -7,7 +7,8 @@ import tensorflow as tf
 
 from regraft.lowering.graphs.body import Step
 from regraft.lowering.graphs.replay import Handler, Replay
-from regraft.lowering.graphs.values import CannotReplay, Cell, Rows, Symbolic, Value
+from regraft.lowering.graphs.values import CannotReplay, Cell, Rows, Symbolic, Value, as_tensor
+from regraft.lowering.tuning import without_tuning
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +84,16 @@ class Maybe(Symbolic):
         )
 
 
+def reopened(replay: Replay, dataset: Value, specs: list[tf.TensorSpec]) -> tf.Tensor:
+    """The variant to open for one pass. It is a new dataset, as in each `ReduceDataset`."""
+    variant = as_tensor(dataset)
+    if replay.seeded:  # A stateful identity, lest the optimizer merge the datasets of two passes.
+        variant = tf.raw_ops.GuaranteeConst(input=variant)
+    typed = tf.data.experimental.from_variant(variant, tuple(specs))
+    typed = typed.with_options(tf.data.Options()) if replay.seeded else without_tuning(typed)
+    return tf.data.experimental.to_variant(typed)
+
+
 def _iterator(replay: Replay, step: Step, inputs: list[Value]) -> list[Value]:
     return [Cursor(step)]
 
@@ -99,7 +110,12 @@ def _make_iterator(replay: Replay, step: Step, inputs: list[Value]) -> list[Valu
         return []
     cursor.rows = None
     cursor.handle = replay.copy(cursor.step, []).outputs[0]
-    return None
+    if replay.seeded:
+        return None
+    types, shapes = (cursor.step.attribute(key).list for key in ("output_types", "output_shapes"))
+    specs = list(map(tf.TensorSpec, shapes.shape, types.type))
+    replay.copy(step, [reopened(replay, dataset, specs), cursor])
+    return []
 
 
 def _next_optional(replay: Replay, step: Step, inputs: list[Value]) -> list[Value] | None:

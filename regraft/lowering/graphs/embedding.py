@@ -72,7 +72,17 @@ def _is_plain(source: Source) -> bool:
 
 
 def _replay_in_place(source: Source, values: Sequence[Value]) -> list[tf.Tensor]:
-    replay = Replay(source.functions, _HANDLERS, variables.through_temporaries)
+    # Nothing is known of a dataset that comes as a variant.
+    opaque = any(
+        spec.dtype == tf.variant and not isinstance(value, Table)
+        for spec, value in zip(source.main.arguments.values(), values, strict=True)
+    )
+    replay = Replay(
+        source.functions,
+        _HANDLERS,
+        variables.through_temporaries,
+        seeded=opaque or source.seeds_a_dataset,
+    )
     try:
         return as_tensors(replay.run(source.main, values))
     except (ValueError, TypeError) as error:

@@ -17,13 +17,19 @@ from regraft.lowering.graphs.nodes import (
     reached,
     unused_prefix,
 )
+from regraft.lowering.tuning import ON_ONE_DEVICE
 
 CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 MUST_COMPILE = "_XlaMustCompile"
-DATA_FUNCTION = "_tf_data_function"
 
 # The other attributes with an underscore are hints, pins, or names in the writer's process.
-_MEANINGFUL = {MUST_COMPILE, DATA_FUNCTION, "_noinline", "_lower_using_switch_merge"}
+_MEANINGFUL = {
+    MUST_COMPILE,
+    "_noinline",
+    "_lower_using_switch_merge",
+    "_tf_data_function",
+    ON_ONE_DEVICE,
+}
 _SERIAL_NUMBER = re.compile(r"_\d+|_h[0-9a-f]{16}$")
 
 

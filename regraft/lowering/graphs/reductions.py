@@ -10,9 +10,9 @@ import tensorflow as tf
 
 from regraft.lowering.graphs.body import Body, Step
 from regraft.lowering.graphs.control import Tensors, branch, loop, truth
-from regraft.lowering.graphs.cursors import Table
+from regraft.lowering.graphs.cursors import Table, reopened
 from regraft.lowering.graphs.replay import Handler, Replay
-from regraft.lowering.graphs.values import Cell, State, Symbolic, Value, as_tensor, as_tensors
+from regraft.lowering.graphs.values import Cell, State, Symbolic, Value, as_tensors
 
 _MAPS = ("MapDataset", "ParallelMapDataset", "ParallelMapDatasetV2")
 _TESTS = ("FilterDataset", "TakeWhileDataset")
@@ -104,7 +104,7 @@ def _reduce(replay: Replay, step: Step, inputs: list[Value]) -> list[Value]:
             "output_shapes": [spec.shape for spec in specs],
         }
         iterator = tf.raw_ops.AnonymousIteratorV3(**structure)
-        tf.raw_ops.MakeIterator(dataset=as_tensor(source), iterator=iterator)
+        tf.raw_ops.MakeIterator(dataset=reopened(replay, source, specs), iterator=iterator)
 
         def pull(carried: Tensors) -> Tensors:
             optional = tf.raw_ops.IteratorGetNextAsOptional(iterator=iterator, **structure)
@@ -121,7 +121,9 @@ def _reduce(replay: Replay, step: Step, inputs: list[Value]) -> list[Value]:
     return passes[-1].state.read()
 
 
-def _stage(replay: Replay, step: Step, inputs: list[Value]) -> list[Value]:
+def _stage(replay: Replay, step: Step, inputs: list[Value]) -> list[Value] | None:
+    if replay.seeded and not isinstance(inputs[0], Symbolic) and not State(inputs).cells:
+        return None  # Made anew for each iterator, it would restart the shuffle beneath it.
     return [Stage(replay, step, inputs)]
 
 

@@ -13,9 +13,10 @@ import tensorflow as tf
 from regraft.errors import LoweringError
 from regraft.lowering.graphs.body import Body, Step
 from regraft.lowering.graphs.isolation import shares_state
-from regraft.lowering.graphs.library import CALLS, DATA_FUNCTION, MUST_COMPILE
+from regraft.lowering.graphs.library import CALLS, MUST_COMPILE
 from regraft.lowering.graphs.nodes import describe, function_references
 from regraft.lowering.graphs.values import CannotReplay, State, Symbolic, Value, as_tensors
+from regraft.lowering.tuning import data_function
 
 VERSION_1_CONTROL_FLOW = ("Switch", "Merge", "Enter")
 
@@ -27,13 +28,24 @@ Effects: TypeAlias = dict[tf.Operation, None]
 
 
 class Replay:
+    """Replays the bodies of one graph. `otherwise` handles the ops that `handlers` does not list.
+
+    `seeded` says that a dataset may shuffle with a seed. The order of each pass then depends on
+    how the dataset is opened, so it has to be opened just as TFF would.
+    """
+
     def __init__(
-        self, functions: Mapping[str, Body], handlers: Mapping[str, Handler], otherwise: Handler
+        self,
+        functions: Mapping[str, Body],
+        handlers: Mapping[str, Handler],
+        otherwise: Handler,
+        *,
+        seeded: bool,
     ) -> None:
+        self.seeded = seeded
         self._functions = functions
         self._handlers = handlers
         self._otherwise = otherwise
-        self._traced: dict[str, Any] = {}
 
     def function(self, step: Step, attribute: str) -> Body:
         return self.named(step.attribute(attribute).func.name)
@@ -82,7 +94,9 @@ class Replay:
         handled = self._handlers.get(op, self._otherwise)(self, step, inputs)
         if handled is not None:
             # The trace's own order sequences cells, and `tf.function` sequences stateful ops.
-            return handled, waits
+            # Only passes over a seeded dataset share state that neither of them sees.
+            is_pass = self.seeded and op in ("ReduceDataset", "While")
+            return handled, waits | _producers(handled if is_pass else ())
         operation = self.copy(step, inputs)
         return operation.outputs, {operation: None}
 
@@ -96,7 +110,7 @@ class Replay:
             node = tf.compat.v1.NodeDef()
             node.CopyFrom(step.node)
             for reference in function_references(node):
-                function = self._trace(self.named(reference.name))
+                function = self._trace(self.named(reference.name), "Dataset" in node.op)
                 function.add_to_graph(graph)
                 reference.name = function.name
         tensors = as_tensors(inputs)
@@ -105,15 +119,14 @@ class Replay:
         except (ValueError, TypeError) as error:
             raise CannotReplay(f"{describe(node)} rejects its inputs: {error}") from None
 
-    def _trace(self, body: Body) -> Any:
-        if body.name not in self._traced:
-            function = tf.function(
-                lambda *arguments: as_tensors(self.run(body, arguments)),
-                autograph=False,
-                experimental_attributes={DATA_FUNCTION: True} if body.for_dataset else None,
-            )
-            self._traced[body.name] = function.get_concrete_function(*body.arguments.values())
-        return self._traced[body.name]
+    def _trace(self, body: Body, for_dataset: bool) -> Any:
+        def run(*arguments: tf.Tensor) -> list[tf.Tensor]:
+            return as_tensors(self.run(body, arguments))
+
+        specs = body.arguments.values()
+        if for_dataset:
+            return data_function(run, *specs)
+        return tf.function(run, autograph=False).get_concrete_function(*specs)
 
     def _compile(self, body: Body, inputs: list[Value]) -> list[Value]:
         """Keep a call that its author compiled with XLA, whose random numbers are its own."""

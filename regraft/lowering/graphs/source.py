@@ -16,6 +16,7 @@ from regraft.lowering.graphs.library import Library
 from regraft.lowering.graphs.nodes import (
     GraphDef,
     NodeDef,
+    definition,
     describe,
     fill_defaults,
     make_constant,
@@ -27,6 +28,7 @@ from regraft.lowering.graphs.nodes import (
 )
 
 _VARIANT = tf.variant.as_datatype_enum
+_SEEDS = ("seed", "seed2")
 _STRING = tf.string.as_datatype_enum
 
 
@@ -47,6 +49,28 @@ class Source:
         for body in (self.main, *self.functions.values()):
             for step in body.steps:
                 yield step.node
+
+    @functools.cached_property
+    def seeds_a_dataset(self) -> bool:
+        """Whether a dataset op may have a seed. Two constant zeros stand for no seed."""
+        for body in (self.main, *self.functions.values()):
+            nodes = {step.node.name: step.node for step in body.steps}
+            for step in body.steps:
+                if "Dataset" not in step.node.op:
+                    continue
+                inputs = zip(definition(step.node).input_arg, step.inputs, strict=False)
+                seeds = [nodes.get(port[0]) for each, port in inputs if each.name in _SEEDS]
+                if step.node.op == "DatasetFromGraph" or not all(map(_is_zero, seeds)):
+                    return True
+        return False
+
+
+def _is_zero(node: NodeDef | None) -> bool:
+    return (
+        node is not None
+        and node.op == "Const"
+        and not tf.make_ndarray(node.attr["value"].tensor).any()
+    )
 
 
 @functools.lru_cache(maxsize=256)

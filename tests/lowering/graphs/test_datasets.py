@@ -172,6 +172,17 @@ def test_a_sequence_may_come_as_a_variant(build, obstacles):
     assert not obstacles()
 
 
+@pytest.mark.parametrize("read", [digits, iterator_loop])
+@pytest.mark.parametrize("wrap", [lambda build: build, tf.function], ids=["graph", "function"])
+def test_every_pass_over_a_seeded_shuffle_has_the_order_that_it_has_in_tff(read, wrap, route):
+    def build(dataset):
+        shuffled = dataset.shuffle(4, seed=3).repeat(2).map(lambda row: row + 1)
+        return tf.function(lambda rows: (read(rows), read(rows)))(shuffled)
+
+    assert_runs_as_in_tff(payload_of(wrap(build), VECTORS), Batches(*ROWS))
+    route()
+
+
 def test_an_iterator_loop_leaves_no_branch():
     assert not {"If", "StatelessIf"} & ops_of(
         traced(payload_of(iterator_loop, VECTORS), Batches(*ROWS))
@@ -204,6 +215,23 @@ def test_a_returned_dataset_keeps_its_table_and_feeds_another_graph(route):
     first, second = payload_of(produce, VECTORS), payload_of(digits, VECTORS)
     function = tf.function(lambda: embed(second, embed(first, [Batches(*ROWS)])), autograph=False)
     assert_same(function(), [((6 * 3 + 1) * 3 + 3) * 3 + 1])
+    route()
+
+
+def test_a_returned_dataset_survives_the_default_rewrites_of_tf_data(route):
+    def build(dataset):
+        pairs = dataset.map(lambda row: (row, tf.size(row))).filter(lambda row, size: size < 3)
+        return pairs.map(
+            lambda row, size: (tf.cond(size > 1, lambda: row[1], lambda: 0.0), size)
+        ).batch(2)
+
+    (variant,) = traced(payload_of(build, VECTORS), Batches(*ROWS))()
+    specs = (VECTOR, tf.TensorSpec([None], tf.int32))
+    batches = tf.data.experimental.from_variant(variant, specs).as_numpy_iterator()
+    assert [[each.tolist() for each in batch] for batch in batches] == [
+        [[2, 0], [2, 1]],
+        [[0], [1]],
+    ]
     route()
 
 
