@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from regraft.ast.files import load, save
+from regraft.ast.text.writing import to_text
 from regraft.ast.wire.reading import from_proto
 from regraft.ast.wire.writing import to_proto
 from regraft.errors import RegraftError
@@ -17,6 +18,7 @@ from regraft.rewrite import (
 )
 
 if TYPE_CHECKING:
+    from regraft.ast.text.parsing import parse
     from regraft.lowering import Computation, lower
 
 __version__ = "0.1.0"
@@ -29,16 +31,21 @@ __all__ = [
     "from_proto",
     "load",
     "lower",
+    "parse",
     "rule",
     "save",
     "to_proto",
+    "to_text",
     "top_down",
     "transform_postorder",
     "transform_preorder",
 ]
 
-# These need TensorFlow, which takes seconds to import, so they are found on first use.
-_LAZY = dict.fromkeys(("Computation", "lower"), "regraft.lowering")
+# These need TensorFlow, which takes seconds to import, or lark, so they are found on first use.
+_LAZY = {
+    "parse": "regraft.ast.text.parsing",
+    **dict.fromkeys(("Computation", "lower"), "regraft.lowering"),
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -5,9 +5,9 @@ variable wherever it provides a value of that type, and *demands* it wherever on
 takes one. An instance is well typed when all that is demanded accepts all that is supplied.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, reduce
 
 from pyrsistent import pmap
 
@@ -25,7 +25,7 @@ from regraft.ast.types import (
     Type,
     map_leaves,
 )
-from regraft.errors import InvalidValueError, TypeMismatchError
+from regraft.errors import InvalidValueError, RegraftError, TypeMismatchError
 
 Variables = dict[str, Type]
 
@@ -74,6 +74,12 @@ def _secure(variables: Variables) -> None:
     _tensors("integer", of="M")(variables)
 
 
+def _unplaced(variables: Variables) -> None:
+    for declared in (variables["T"], variables["U"]):
+        if declared.has_placement or declared.has_function:
+            raise _Mismatch(f"its branches take and give unplaced data, not {brief(declared)}")
+
+
 def _keyed(variables: Variables) -> None:
     match variables["K"]:
         case TensorType(dtype, (int(),)) if dtype == _INT32.dtype:
@@ -87,7 +93,14 @@ def _zipped(placement: PlacementLiteral) -> Callable[[Variables], None]:
             raise _Mismatch(f"it zips values at {placement}, not {brief(leaf)}")
         return leaf.member
 
-    return lambda variables: variables.update(U=map_leaves(member, variables["T"]))
+    def condition(variables: Variables) -> None:
+        variables["U"] = map_leaves(member, variables["T"])
+        # As in TFF, the parameter takes any value of the placement, all-equal or not.
+        variables["T"] = map_leaves(
+            lambda leaf: FederatedType(member(leaf), placement), variables["T"]
+        )
+
+    return condition
 
 
 def _quotient(variables: Variables) -> None:
@@ -124,6 +137,7 @@ def _to(*types: Type) -> Type:
 
 K, M, R, T, U = map(AbstractType, "KMRTU")
 _INT32 = TensorType("int32")
+_BRANCHES = StructType([_to(T, U), AbstractType("...")])  # One or more.
 _REDUCTION = _to(_each(T), _server(T))
 _SECURE_SUM = Signature(_to(_each(T), M, _server(T)), _secure)
 _SELECT = Signature(
@@ -162,6 +176,8 @@ SIGNATURES = pmap(
         "generic_multiply": Signature(_to(T, T, T), _tensors(*_NUMBERS)),
         "generic_divide": Signature(_to(T, T, U), _quotient),
         "generic_zero": Signature(T),
+        # Not TFF's: calls the branch with the given index on the argument, and no other.
+        "switch": Signature(_to(_INT32, _BRANCHES, T, U), _unplaced),
     }
 )
 
@@ -186,7 +202,7 @@ class _Uses:
             uses.setdefault(pattern.label, []).append(given)
             return
         if not self._fits(pattern, given, supplies):
-            raise _Mismatch(f"{brief(given)} does not have the form {pattern}")
+            raise _Mismatch(f"{brief(given)} does not have the form {brief(pattern)}")
         for index, (part, found) in enumerate(zip(pattern.children(), given.children())):  # noqa: B905
             is_parameter = isinstance(pattern, FunctionType) and index < len(given.children()) - 1
             self.collect(part, found, supplies != is_parameter)
@@ -202,7 +218,7 @@ class _Uses:
         variables = {}
         for label, supplied in self.supplied.items():
             demanded = self.demanded.get(label, [])
-            for candidate in supplied + demanded:
+            for candidate in _candidates(supplied, demanded):
                 if all(map(candidate.is_assignable_from, supplied)) and all(
                     wanted.is_assignable_from(candidate) for wanted in demanded
                 ):
@@ -214,10 +230,56 @@ class _Uses:
         return variables
 
 
-def _instantiate(pattern: Type, variables: Variables) -> Type:
+def _candidates(supplied: list[Type], demanded: list[Type]) -> Iterator[Type]:
+    yield from dict.fromkeys(supplied)
+    yield from dict.fromkeys(demanded)
+    yield reduce(_widened, supplied)
+
+
+def _widened(left: Type, right: Type, levels: int = 32) -> Type:
+    """A type that accepts both if they differ only in shapes and missing names; else any type."""
+    if left == right or levels == 0 or left.size > 10_000 or type(left) is not type(right):
+        return left
+    if isinstance(left, TensorType) and isinstance(right, TensorType):
+        if left.shape is None or right.shape is None or len(left.shape) != len(right.shape):
+            return TensorType(left.dtype, None)
+        sizes = zip(left.shape, right.shape, strict=True)
+        return TensorType(left.dtype, [mine if mine == theirs else None for mine, theirs in sizes])
+    if len(left.children()) != len(right.children()):
+        return left
+    parts = [
+        _widened(*pair, levels - 1) for pair in zip(left.children(), right.children(), strict=True)
+    ]
+    if isinstance(left, StructType) and isinstance(right, StructType):
+        names = [mine or theirs for mine, theirs in zip(left.names, right.names, strict=True)]
+        return (
+            StructType(parts, names=names)
+            if right.names != left.names
+            else left.with_children(parts)
+        )
+    return left.with_children(parts)
+
+
+def _instantiate(pattern: Type, variables: Variables, given: Type | None = None) -> Type:
+    """As in TFF, the functions in the argument `given` keep their own parameter types."""
     if isinstance(pattern, AbstractType):
         return variables[pattern.label]
-    return pattern.with_children([_instantiate(part, variables) for part in pattern.children()])
+    found = (None,) * len(pattern.children()) if given is None else given.children()
+    parts = [
+        _instantiate(part, variables, each)
+        for part, each in zip(pattern.children(), found, strict=True)
+    ]
+    if isinstance(pattern, FunctionType) and given is not None:
+        parts[:-1] = given.children()[:-1]
+    return pattern.with_children(parts)
+
+
+def _pattern(uri: str, argument: Type) -> Type:
+    """The signature of `switch` has as many branches as its argument does."""
+    if uri != "switch":
+        return SIGNATURES[uri].pattern
+    branches = argument.children()[1].children() if len(argument.children()) == 3 else ()
+    return _to(_INT32, StructType([_to(T, U)] * max(1, len(branches))), T, U)
 
 
 def _explain(uri: str, attempt: str, reason: Exception) -> TypeMismatchError:
@@ -231,14 +293,16 @@ def signature_for(uri: str, argument: Type) -> FunctionType:
         raise InvalidValueError(f"{uri} is not an intrinsic whose type follows from its argument")
     try:
         uses = _Uses(exact=False)
-        uses.collect(signature.pattern.children()[0], argument, supplies=True)
+        pattern = _pattern(uri, argument)
+        uses.collect(pattern.children()[0], argument, supplies=True)
         variables = uses.solve()
         signature.condition(variables)
-        instance = _instantiate(signature.pattern, variables)
-    except (_Mismatch, TypeMismatchError) as reason:
+        parameter, result = pattern.children()
+        return FunctionType(
+            _instantiate(parameter, variables, argument), _instantiate(result, variables)
+        )
+    except (_Mismatch, RegraftError) as reason:
         raise _explain(uri, f"cannot take {brief(argument)}", reason) from None
-    assert isinstance(instance, FunctionType)
-    return instance
 
 
 @lru_cache(maxsize=4096)
@@ -249,7 +313,9 @@ def check_signature(uri: str, declared: Type) -> None:
         return
     try:
         uses = _Uses(exact=True)
-        uses.collect(signature.pattern, declared, supplies=False)
+        uses.collect(
+            _pattern(uri, next(iter(declared.children()), declared)), declared, supplies=False
+        )
         variables = uses.solve()
         signature.condition(variables)
         for label in variables.keys() - uses.supplied.keys():
@@ -258,5 +324,5 @@ def check_signature(uri: str, declared: Type) -> None:
             as_operands = uri == "generic_divide" and wanted.is_assignable_from(variables["T"])
             if not (as_operands or wanted.is_assignable_from(variables[label])):
                 raise _Mismatch(f"{label} is {brief(variables[label])}, not {brief(wanted)}")
-    except _Mismatch as reason:
+    except (_Mismatch, RegraftError) as reason:
         raise _explain(uri, f"cannot have the type {brief(declared)}", reason) from None

@@ -1,7 +1,7 @@
-"""Printing. A notation says which pieces a term is made of; `spell` lays them out."""
+"""Printing. A notation says which pieces a term is made of, and a layout where its lines break."""
 
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from mypy_extensions import mypyc_attr
@@ -35,6 +35,8 @@ from regraft.errors import LimitError
 MAX_PRINTED_NODES = 20_000_000
 MAX_PRINTED_CHARACTERS = 1_000_000_000
 _ABRIDGED_LENGTH = 200
+_LINE_WIDTH = 100
+_DEEPEST_INDENT = 40
 
 
 @dataclass(frozen=True)
@@ -43,11 +45,12 @@ class Break:
 
     indent: int  # The change of indentation.
     flat: str = ""  # What stands here when the term is on one line.
+    fills: bool = False  # Whether a new line starts here only if this one is full.
 
 
 Piece = str | Term | Break
 
-_OPEN, _NEXT, _CLOSE = Break(2), Break(0), Break(-2)
+OPEN, NEXT, CLOSE = Break(2), Break(0), Break(-2)
 
 
 @mypyc_attr(allow_interpreted_subclasses=True)
@@ -57,7 +60,7 @@ class Notation:
     def name(self, name: str) -> str:
         return name
 
-    def pieces(self, term: Term) -> list[Piece]:
+    def pieces(self, term: Term) -> Iterable[Piece]:
         match term:
             case Reference(name) | Intrinsic(name) | AbstractType(name):
                 return [self.name(name)]
@@ -67,12 +70,12 @@ class Notation:
                 return [source, f"[{index}]" if term.name is None else f".{self.name(term.name)}"]
             case Struct(elements) | StructType(elements):
                 fields = self._fields(term.names, elements)
-                return ["<", _OPEN, *fields, _CLOSE, ">"] if fields else ["<>"]
+                return ["<", OPEN, *fields, CLOSE, ">"] if fields else ["<>"]
             case Lambda(_, _, result):
                 return ["(", *self.parameter(term), " -> ", result, ")"]
             case Block():
                 fields = self._fields(term.names, term.children())
-                return ["(let", Break(2, " "), *fields, _CLOSE, " in ", term.result, ")"]
+                return ["(let", Break(2, " "), *fields, CLOSE, " in ", term.result, ")"]
             case Literal(value):
                 return [str(value)]
             case CompiledComputation():
@@ -105,42 +108,44 @@ class Notation:
         pieces: list[Piece] = []
         for name, value in zip(names, values, strict=False):
             if pieces:
-                pieces += (",", _NEXT)
+                pieces += (",", NEXT)
             pieces += (value,) if name is None else (f"{self.name(name)}=", value)
         return pieces
 
 
-def spell(root: Term, notation: Notation, spreads: Callable[[Term], bool]) -> Iterator[str]:
-    """The text of `root`, bit by bit. A term that `spreads` takes a new line at each break."""
-    indent = 0
+def spell(root: Term, notation: Notation) -> Iterator[str | Break]:
+    """The words and breaks of `root`, in order."""
     start: list[Piece] = [root]
-    pending: list[tuple[Iterator[Piece], bool]] = [(iter(start), False)]
+    pending: list[Iterator[Piece]] = [iter(start)]
     while pending:
-        pieces, is_spread = pending[-1]
-        piece: Piece | None = next(pieces, None)
-        if isinstance(piece, str):
-            yield piece
-        elif isinstance(piece, Term):
-            pending.append((iter(notation.pieces(piece)), spreads(piece)))
-        elif piece is None:
+        piece: Piece | None = next(pending[-1], None)
+        if piece is None:
             pending.pop()
-        elif is_spread:
-            indent += piece.indent
-            yield "\n" + " " * indent
+        elif isinstance(piece, Term):
+            pending.append(iter(notation.pieces(piece)))
         else:
-            yield piece.flat
+            yield piece
+
+
+def _flat(word: str | Break) -> str:
+    return word if isinstance(word, str) else word.flat
 
 
 def _whole(term: Term, spread: bool) -> str:
     if term.size > MAX_PRINTED_NODES:
         raise LimitError(
             f"cannot print {abridged(term)}: with each shared subtree written out it has more "
-            f"than {MAX_PRINTED_NODES:,} nodes"
+            f"than {MAX_PRINTED_NODES:,} nodes; to_text writes them once"
         )
-    texts, length = [], 0
-    for text in spell(term, Notation(), lambda _: spread):
-        texts.append(text)
-        length += len(text)
+    texts: list[str] = []
+    length = indent = 0
+    for word in spell(term, Notation()):
+        if spread and isinstance(word, Break):
+            indent += word.indent
+            texts.append("\n" + " " * indent)
+        else:
+            texts.append(_flat(word))
+        length += len(texts[-1])
         if length > MAX_PRINTED_CHARACTERS:
             raise LimitError(
                 f"cannot print {abridged(term)}: it takes more than "
@@ -159,8 +164,48 @@ def formatted(term: Term) -> str:
 
 def abridged(term: Term) -> str:
     start = ""
-    for text in spell(term, Notation(), lambda _: False):
-        start += text
+    for word in spell(term, Notation()):
+        start += _flat(word)
         if len(start) > _ABRIDGED_LENGTH:
             return start[:_ABRIDGED_LENGTH] + "..."
     return start
+
+
+def fitted(words: list[str | Break]) -> str:
+    """Spreads over lines only those structs and blocks that do not fit on one."""
+    widths = _widths(words)
+    texts: list[str] = []
+    spread: list[bool] = []  # For each group that is open.
+    column = indent = 0
+    for index, word in enumerate(words):
+        text = _flat(word)
+        if isinstance(word, Break):
+            overflows = column + widths[index] > _LINE_WIDTH
+            if word.indent > 0:
+                spread.append(overflows)
+            if overflows if word.fills else spread[-1]:
+                indent += word.indent
+                # Indenting without end would make the text of a deep tree quadratic.
+                text = "\n" + " " * min(indent, _DEEPEST_INDENT)
+            if word.indent < 0:
+                spread.pop()
+        texts.append(text)
+        column = len(text) - text.rfind("\n") - 1 if "\n" in text else column + len(text)
+    return "".join(texts)
+
+
+def _widths(words: list[str | Break]) -> list[int]:
+    """For each break, the width up to the next one; that of a whole group for its first break."""
+    widths = [0] * len(words)
+    position = 0  # Counted back from the end.
+    next_break = 0
+    ends: list[int] = []
+    for index in range(len(words) - 1, -1, -1):
+        word = words[index]
+        position += len(_flat(word))
+        if isinstance(word, Break):
+            if word.indent < 0:
+                ends.append(next_break)
+            widths[index] = position - (ends.pop() if word.indent > 0 else next_break)
+            next_break = position
+    return widths

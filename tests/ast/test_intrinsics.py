@@ -33,8 +33,8 @@ def call(uri, *types):
     return call_intrinsic(uri, *[ref("x", declared) for declared in types])
 
 
-def test_there_are_28():
-    assert len(SIGNATURES) == 28
+def test_there_are_tffs_28_and_switch():
+    assert len(set(SIGNATURES) - {"switch"}) == 28
 
 
 @pytest.mark.parametrize(
@@ -63,6 +63,11 @@ def test_there_are_28():
         ),
         ("generic_plus", [StructType([INT]), StructType({"a": INT})], "<a=int32>"),
         ("generic_divide", [INT, INT], "float64"),
+        (
+            "switch",
+            [INT, [FunctionType(INT, NO_INTS), FunctionType(INT, ("int32", [1]))], INT],
+            "int32[?]",
+        ),
     ],
 )
 def test_the_type_follows_from_the_argument(uri, arguments, result):
@@ -82,6 +87,9 @@ def test_the_type_follows_from_the_argument(uri, arguments, result):
         ("federated_zip_at_server", [[server(INT), each(INT)]], "zips values at SERVER"),
         ("federated_value_at_server", [UNARY], "cannot hold functions"),
         ("generic_plus", [INT, FLOAT], "at once"),
+        ("switch", [INT, [], INT], "does not have the form"),
+        ("switch", [INT, [UNARY, FunctionType(INT, FLOAT)], INT], "U cannot be"),
+        ("switch", [INT, [FunctionType(INT, server(INT))], INT], "unplaced"),
     ],
 )
 def test_a_wrong_argument_is_explained(uri, arguments, words):

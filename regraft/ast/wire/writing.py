@@ -79,13 +79,14 @@ def checksum(node: CompiledComputation) -> str:
 def _too_deep() -> LimitError:
     return LimitError(
         f"the tree is too deep for .pb: protobuf reads only {MAX_NESTING} nested messages, "
-        "which is about 48 nested nodes and types"
+        "which is about 48 nested nodes and types; .rg has no such limit"
     )
 
 
 def _too_large(reason: str) -> LimitError:
     return LimitError(
-        f"the tree is too large for .pb: with each shared subtree written out, {reason}"
+        f"the tree is too large for .pb: with each shared subtree written out, {reason}; "
+        ".rg writes them once"
     )
 
 

@@ -1,0 +1,1 @@
+"""Regraft's own text: TFF's compact form, plus the types that it leaves out."""

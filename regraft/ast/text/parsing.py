@@ -1,0 +1,96 @@
+"""From text to a tree: lark finds the structure, and `Builder` makes and checks the nodes."""
+
+import functools
+import graphlib
+from importlib import resources
+from typing import Any
+
+import lark
+
+from regraft.ast.nodes import Node
+from regraft.ast.text.builder import Builder, label_of
+from regraft.ast.text.places import at
+from regraft.ast.text.words import FORMAT_VERSION
+from regraft.ast.validation import validate
+from regraft.errors import FormatError, RegraftError, TypeMismatchError
+
+_DESCRIPTIONS = {"$END": "the end", "NAME": "a name", "NUMBER": "a number", "STRING": "a string"}
+_UNCOMMON = {"HEADER", "BASE64", "COMPILED", "INTRINSIC", "DATA", "QUOTED", "SHARED", "ALIAS"}
+
+
+@functools.cache
+def _parser() -> lark.Lark:
+    grammar = resources.files(__package__).joinpath("grammar.lark").read_text("utf-8")
+    return lark.Lark(grammar, parser="lalr", lexer_callbacks={"HEADER": _check_version})
+
+
+def _check_version(header: lark.Token) -> lark.Token:
+    version = header.split()[-1]
+    if version != str(FORMAT_VERSION):
+        raise FormatError(
+            f"this is text of format {version}, and this Regraft reads format {FORMAT_VERSION}"
+        )
+    return header
+
+
+def parse(text: str) -> Node:
+    """The tree that `text` spells. A free name needs its type, as in `x:int32`."""
+    if not isinstance(text, str):
+        raise TypeMismatchError(f"parse takes a str, got {type(text).__name__}")
+    try:
+        parts: list[Any] = _parser().parse(text).children
+    except lark.UnexpectedInput as error:
+        raise _syntax_error(text, error) from None
+    _, program, *definitions = parts
+    defined: dict[str, Any] = {}
+    for definition in _in_order(definitions, text):
+        Builder(text, defined).build(definition)
+    node: Node = Builder(text, defined).build(program)
+    if any(label.startswith("$") for label in defined):  # Their names were not yet in scope.
+        validate(node, allow_free=True)
+    return node
+
+
+def _in_order(definitions: list[Any], text: str) -> list[Any]:
+    """The definitions, each after those that it uses."""
+    by_label: dict[str, Any] = {}
+    uses: dict[str, list[str]] = {}
+    for definition in definitions:
+        label = label_of(definition.children[0], text)
+        if by_label.setdefault(label, definition) is not definition:
+            error = FormatError(f"{label} is defined twice")
+            raise at(text, definition.children[0].start_pos, error)
+        found = (part for part in definition.iter_subtrees_topdown() if part.data == "defined")
+        uses[label] = [label_of(part.children[0], text) for part in found]
+    try:
+        order = list(graphlib.TopologicalSorter(uses).static_order())
+    except graphlib.CycleError as cycle:
+        label = cycle.args[1][0]
+        error = FormatError(f"{label} is defined in terms of itself")
+        raise at(text, by_label[label].children[0].start_pos, error) from None
+    return [by_label[label] for label in order if label in by_label]
+
+
+def _syntax_error(text: str, error: Any) -> RegraftError:
+    if isinstance(error, lark.UnexpectedCharacters):
+        offset = error.pos_in_stream or 0
+        if text[offset] in "'\"`":
+            return at(text, offset, FormatError("this quote is never closed, or holds no name"))
+        found = repr(text[offset])
+    elif error.token.type == "$END":
+        offset, found = getattr(error.token, "end_pos", 0) or 0, "the end of the text"
+    else:
+        offset, found = error.token.start_pos, repr(error.token[:30])
+    names = error.interactive_parser.accepts() - _UNCOMMON
+    if {"NAME", "NUMBER", "STRING"} <= names and "LESSTHAN" in names:
+        expected = "an expression"
+    elif {"NAME", "LBRACE"} <= names:
+        expected = "a type"
+    else:
+        expected = " or ".join(sorted(map(_describe, names))) or "a definition"
+    hint = "; a parameter needs its type, as in (x:int32 -> x)" if found == "'->'" else ""
+    return at(text, offset, FormatError(f"expected {expected}, found {found}{hint}"))
+
+
+def _describe(terminal: str) -> str:
+    return _DESCRIPTIONS.get(terminal) or repr(_parser().get_terminal(terminal).pattern.value)
