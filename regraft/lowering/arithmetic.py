@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from regraft.ast import FederatedType, SequenceType, TensorType, Type
-from regraft.lowering.columns import Dense, collect, column_tensors, row, store
+from regraft.lowering.columns import Dense, column_tensors, row, store
 from regraft.lowering.context import Context
 from regraft.lowering.layout import from_tensors, specs
 from regraft.lowering.leaves import Value, dtype_of, is_static, map_leaves, opaque, require_dtype
@@ -143,7 +143,7 @@ def _combine(
             return operation(*(opaque(require_dtype(each, dtype_of(leaf))) for each in (x, y)))
         if leaf.all_equal:
             return map_leaves(combine, leaf.member, x, y)
-        return collect(
+        return context.collect(
             context.clients,
             lambda client: map_leaves(combine, leaf.member, row(x, client), row(y, client)),
             leaf.member,

@@ -50,15 +50,11 @@ class Streamed:
     element_type: Type
 
 
-def tabulate(length: tf.Tensor, element: Callable[[tf.Tensor], Value], declared: Type) -> Stored:
-    """The sequence of `element(0)`, `element(1)`, ..., each of the type `declared`."""
-    return Stored(collect(length, element, declared), tf.constant(0, tf.int64), length)
-
-
 def store(sequence: Stored | Streamed) -> Stored:
     if isinstance(sequence, Stored):
         return sequence
-    return tabulate(*read_dataset(sequence.variant, sequence.element_type), sequence.element_type)
+    length, element = read_dataset(sequence.variant, sequence.element_type)
+    return Stored(collect(length, element, sequence.element_type), tf.constant(0, tf.int64), length)
 
 
 class Column(abc.ABC):

@@ -16,8 +16,9 @@ from regraft.ast.values import (
 )
 from regraft.errors import ExecutionError, InvalidValueError, TypeMismatchError
 from regraft.lowering.arrays import from_arrays, to_arrays
+from regraft.lowering.checks import Checks, DeferredChecks
 from regraft.lowering.compiling import compile_program, obstacle_to_compiling
-from regraft.lowering.context import Context, emit_check
+from regraft.lowering.context import Context
 from regraft.lowering.dataflow import build_dataflow
 from regraft.lowering.emit import emit
 from regraft.lowering.failures import summarize
@@ -100,30 +101,27 @@ class Computation:
             raise ExecutionError(summarize(error) + hint) from error
         return from_arrays(result, (output.numpy() for output in outputs), clients)
 
-    def _trace(self, tensors: Any, compiled: bool) -> tuple[list[tf.Tensor], Context]:
+    def _trace(self, tensors: Any, checks: Checks) -> list[tf.Tensor]:
         parameter, remaining = self.type_signature.parameter, iter(tensors)
         fixed = self._num_clients or 0
         clients = next(remaining) if self._takes_count else tf.constant(fixed, tf.int64)
-        context = Context(clients, tf.compat.v1.get_default_graph() if compiled else None)
+        context = Context(clients, checks)
         argument = None if parameter is None else from_tensors(parameter, remaining)
         value = emit(self._program, context, argument)
-        return to_tensors(value, self.type_signature.result, clients), context
+        return to_tensors(value, self.type_signature.result, clients)
 
     def _trace_plain(self, *tensors: tf.Tensor) -> list[tf.Tensor]:
-        return self._trace(tensors, compiled=False)[0]
+        return self._trace(tensors, Checks())
 
     def _trace_compiled(self, *tensors: tf.Tensor) -> list[tf.Tensor]:
-        """XLA computes the results, and the condition of each check; the checks are made here."""
-        messages: list[str] = []
+        """XLA computes the results, and which check failed, if any; that is asserted here."""
+        checks = DeferredChecks()
 
         def compiled(*tensors: tf.Tensor) -> Any:
-            results, context = self._trace(tensors, compiled=True)
-            messages[:] = [message for _, message, _ in context.deferred]
-            return results, [(condition, details) for condition, _, details in context.deferred]
+            return checks.within(checks.failure, lambda: self._trace(tensors, checks))
 
-        results, checks = tf.function(compiled, jit_compile=True, autograph=False)(*tensors)
-        for message, (condition, details) in zip(messages, checks, strict=True):
-            emit_check(condition, message, details)
+        results, failure = tf.function(compiled, jit_compile=True, autograph=False)(*tensors)
+        checks.assert_none(failure)
         return list(results)
 
 

@@ -1,14 +1,15 @@
 """What the lowering of an intrinsic can ask of the trace around it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import tensorflow as tf
 
-from regraft.ast import FunctionType
-from regraft.errors import LoweringError
-from regraft.lowering.failures import mark
+from regraft.ast import FunctionType, StructType, Type
+from regraft.lowering.checks import Checks
+from regraft.lowering.columns import Stored, collect
+from regraft.lowering.layout import choose, fold
 from regraft.lowering.leaves import Value
 
 
@@ -23,25 +24,67 @@ class Function:
 
 @dataclass(frozen=True)
 class Context:
-    """`clients` is their number. Under XLA, `compiled_graph` is the graph that is compiled."""
+    """`clients` is their number. The loops and branches made here may hold checks."""
 
     clients: tf.Tensor
-    compiled_graph: tf.Graph | None = None
-    deferred: list[tuple[tf.Tensor, str, list[tf.Tensor]]] = field(default_factory=list)
+    checks: Checks = field(default_factory=Checks)
 
     def require(self, condition: tf.Tensor, message: str, *details: tf.Tensor) -> Any:
-        """Fails the run unless `condition` holds. Each `{}` in the message shows one detail.
+        """Fails the run unless `condition` holds. Each `{}` in the message shows one integer.
 
-        Ops that are made in the returned context wait for the check. XLA drops `Assert`, so under
-        it the check is kept for the caller to make outside.
+        Ops that are made in the returned context wait for the check. Under XLA they do not, so
+        they must be harmless whether or not it holds.
         """
-        if self.compiled_graph is None:
-            return tf.control_dependencies([emit_check(condition, message, details)])
-        if self.compiled_graph is not tf.compat.v1.get_default_graph():
-            raise LoweringError("jit_compile=True cannot keep its run-time check inside a loop")
-        self.deferred.append((condition, message, list(details)))
-        return tf.control_dependencies([])
+        return self.checks.require(condition, message, details)
 
+    def collect(
+        self, count: tf.Tensor, compute: Callable[[tf.Tensor], Value], declared: Type
+    ) -> Value:
+        """The columns of `compute(0)`, ..., `compute(count - 1)`."""
 
-def emit_check(condition: tf.Tensor, message: str, details: Any) -> tf.Operation:
-    return tf.Assert(condition, [tf.strings.format(mark(message), list(details))])
+        def checked(index: tf.Tensor) -> Value:
+            return self.checks.within(self.checks.failure, lambda: compute(index))
+
+        columns, failures = collect(count, checked, self._with_failure(declared))
+        self.checks.record_rows(failures)
+        return columns
+
+    def tabulate(
+        self, length: tf.Tensor, element: Callable[[tf.Tensor], Value], declared: Type
+    ) -> Stored:
+        """The same as a sequence."""
+        return Stored(self.collect(length, element, declared), tf.constant(0, tf.int64), length)
+
+    def fold(
+        self,
+        count: tf.Tensor,
+        step: Callable[[Value, tf.Tensor], Value],
+        start: Value,
+        declared: Type,
+    ) -> Value:
+        """`state = step(state, index)` for each index below `count`."""
+
+        def checked(carried: Value, index: tf.Tensor) -> Value:
+            state, failure = carried
+            return self.checks.within(failure, lambda: step(state, index))
+
+        final, self.checks.failure = fold(
+            count, checked, (start, self.checks.failure), self._with_failure(declared), self.clients
+        )
+        return final
+
+    def choose(
+        self, index: tf.Tensor, branches: Sequence[Callable[[], Value]], declared: Type
+    ) -> Value:
+        """`branches[index]()`."""
+
+        def checked(branch: Callable[[], Value]) -> Callable[[], Value]:
+            return lambda: self.checks.within(self.checks.failure, branch)
+
+        value, self.checks.failure = choose(
+            index, list(map(checked, branches)), self._with_failure(declared), self.clients
+        )
+        return value
+
+    def _with_failure(self, declared: Type) -> Type:
+        return StructType([declared, self.checks.failure_type])

@@ -5,7 +5,16 @@ from typing import Any
 
 import tensorflow as tf
 
-from regraft.ast import CompiledComputation, Data, FunctionType, Intrinsic, Literal, Node, Type
+from regraft.ast import (
+    CompiledComputation,
+    Data,
+    FunctionType,
+    Intrinsic,
+    Literal,
+    Node,
+    StructType,
+    Type,
+)
 from regraft.errors import LoweringError, RegraftError
 from regraft.lowering.arithmetic import generic_zero
 from regraft.lowering.calls import call_compiled
@@ -73,15 +82,16 @@ def _has_kernel(function: object) -> bool:
 def _require_operands(signature: FunctionType, takes_functions: bool) -> None:
     """A call takes and gives data. An intrinsic's operands may also be functions of data."""
     parts = list(signature.children())
-    if takes_functions and parts[0].has_function:
-        operands = [parts[0]] if isinstance(parts[0], FunctionType) else parts[0].children()
-        parts[:1] = [part for operand in operands for part in _data_parts(operand)]
+    if takes_functions:
+        parts[:1] = _data_parts(parts[0])
     for part in parts:
         require_data(part, "a call of a graph or an intrinsic")
 
 
-def _data_parts(operand: Type) -> tuple[Type, ...]:
-    return operand.children() if isinstance(operand, FunctionType) else (operand,)
+def _data_parts(operand: Type) -> list[Type]:
+    if isinstance(operand, StructType) and operand.has_function:
+        return [part for element in operand.elements for part in _data_parts(element)]
+    return list(operand.children()) if isinstance(operand, FunctionType) else [operand]
 
 
 def _constant(node: Node) -> Value:

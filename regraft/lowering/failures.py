@@ -28,7 +28,8 @@ def summarize(error: Exception) -> str:
     """The cause of a TensorFlow error, without the Python stack and node names around it."""
     text = error.message if isinstance(error, tf.errors.OpError) else str(error)
     if ours := _OURS.search(text):
-        return ours[1]
+        # `Assert` puts each piece of a message in brackets.
+        return ours[1].replace("] [", "") if "assertion failed" in text else ours[1]
     lines = _NODE_TAGS.sub("", _STACK_FRAME.sub("", text) + "\n").splitlines()
     causes = (line.strip().removeprefix("(0) ") for line in lines if "root error(s)" not in line)
     cause = next(filter(None, causes), type(error).__name__)

@@ -4,6 +4,7 @@ Placement leaves no mark on a traced value. A value at the server, or one that a
 is just its member; values that differ between clients are columns.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -11,9 +12,8 @@ import tensorflow as tf
 
 from regraft.ast import Type
 from regraft.lowering import arithmetic, secure
-from regraft.lowering.columns import Stored, collect, row, store, tabulate
+from regraft.lowering.columns import Stored, row, store
 from regraft.lowering.context import Context, Function
-from regraft.lowering.layout import fold
 from regraft.lowering.leaves import Value, require_dtype
 
 
@@ -43,7 +43,9 @@ def _for_each_client(context: Context, function: Function, value: Value) -> Valu
     if function.only_selects:
         return function.call(value)
     result = function.type_signature.result
-    return collect(context.clients, lambda client: function.call(row(value, client)), result)
+    return context.collect(
+        context.clients, lambda client: function.call(row(value, client)), result
+    )
 
 
 def _state_type(step: Function, zero: Type) -> Type:
@@ -57,12 +59,11 @@ def _state_type(step: Function, zero: Type) -> Type:
 def _aggregate(context: Context, argument: Value, signature: Any) -> Value:
     """All clients are one group, folded in order, so there is nothing to merge."""
     value, zero, accumulate, _, report = argument
-    total = fold(
+    total = context.fold(
         context.clients,
         lambda state, client: accumulate.call((state, row(value, client))),
         zero,
         _state_type(accumulate, signature.parameter.elements[1]),
-        context.clients,
     )
     return report.call(total)
 
@@ -73,13 +74,13 @@ def _select(context: Context, argument: Value, signature: Any) -> Value:
 
     def select(client: tf.Tensor) -> Stored:
         keys = require_dtype(row(all_keys, client), tf.int32)
-        return tabulate(
+        return context.tabulate(
             tf.size(keys, tf.int64),
             lambda index: function.call((value, tf.gather(keys, index))),
             function.type_signature.result,
         )
 
-    return collect(context.clients, select, signature.result.member)
+    return context.collect(context.clients, select, signature.result.member)
 
 
 def _sequence_map(context: Context, argument: Value, signature: Any) -> Value:
@@ -87,19 +88,33 @@ def _sequence_map(context: Context, argument: Value, signature: Any) -> Value:
     if function.only_selects:
         return Stored(function.call(stored.elements), stored.start, stored.length)
     result = function.type_signature.result
-    return tabulate(stored.length, lambda index: function.call(stored.element(index)), result)
+    return context.tabulate(
+        stored.length, lambda index: function.call(stored.element(index)), result
+    )
 
 
 def _sequence_reduce(context: Context, argument: Value, signature: Any) -> Value:
     sequence, zero, function = argument
     stored = store(sequence)
-    return fold(
+    return context.fold(
         stored.length,
         lambda state, index: function.call((state, stored.element(index))),
         zero,
         _state_type(function, signature.parameter.elements[1]),
-        context.clients,
     )
+
+
+def _switch(context: Context, argument: Value, signature: Any) -> Value:
+    index, branches, value = argument
+    count = len(branches)
+    known = tf.get_static_value(require_dtype(index, tf.int32))
+    if known is not None and 0 <= known < count:
+        return branches[known].call(value)
+    message = f"switch: the index {{}} is outside the range 0 to {count - 1}"
+    with context.require((index >= 0) & (index < count), message, index):
+        chosen = tf.clip_by_value(index, 0, count - 1)
+    calls = [functools.partial(branch.call, value) for branch in branches]
+    return context.choose(chosen, calls, signature.result)
 
 
 KERNELS: dict[str, Callable[[Context, Value, Any], Value]] = {
@@ -130,4 +145,5 @@ KERNELS: dict[str, Callable[[Context, Value, Any], Value]] = {
     "sequence_map": _sequence_map,
     "sequence_reduce": _sequence_reduce,
     "sequence_sum": arithmetic.sequence_sum,
+    "switch": _switch,
 }

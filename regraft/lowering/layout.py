@@ -5,7 +5,7 @@ A struct is its fields in order, an all-equal value is its member, a `{T}@CLIENT
 tensors of its columns, and a sequence is its length and then the tensors of its columns.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -111,3 +111,21 @@ def fold(
         shape_invariants=(COUNT.shape, [spec.shape for spec in carried]),
     )
     return from_tensors(declared, iter(final))
+
+
+def choose(
+    index: tf.Tensor, branches: Sequence[Callable[[], Value]], declared: Type, clients: tf.Tensor
+) -> Value:
+    """`branches[index]()`, as one op that runs no other branch."""
+    returned = specs(declared)
+
+    def flattened(branch: Callable[[], Value]) -> Callable[[], list[tf.Tensor]]:
+        def run() -> list[tf.Tensor]:
+            tensors = to_tensors(branch(), declared, clients)
+            # TensorFlow refuses a branch without results.
+            return list(map(conform, tensors, returned)) or [tf.constant(False)]
+
+        return run
+
+    outputs = tf.nest.flatten(tf.switch_case(index, list(map(flattened, branches))))
+    return from_tensors(declared, map(conform, outputs, returned))

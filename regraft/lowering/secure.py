@@ -47,12 +47,21 @@ def _exceeds(values: tf.Tensor, bound: tf.Tensor) -> tf.Tensor:
     return tf.where(negative == negative_bound, above, negative_bound)
 
 
+def _first_broken(setting: tf.Tensor, broken: tf.Tensor) -> tf.Tensor:
+    """The item of a setting at the first broken place. The setting repeats for each client."""
+    if setting.shape.rank == 0:
+        return setting
+    place = tf.argmax(tf.pad(tf.cast(tf.reshape(broken, [-1]), tf.int32), [[0, 1]]))
+    items = tf.concat([tf.reshape(setting, [-1]), tf.zeros([1], setting.dtype)], 0)
+    return tf.gather(items, place % tf.maximum(tf.size(setting, tf.int64), 1))
+
+
 def _bounded_total(context: Context, uri: str, values: tf.Tensor, bound: tf.Tensor) -> tf.Tensor:
     over = _exceeds(values, bound)
     counts = tf.reduce_sum(tf.cast(over, tf.int32), tf.range(1, tf.rank(over)))
     first_client = tf.argmax(tf.pad(tf.minimum(counts, 1), [[0, 1]]))
     message = uri + ": client {} has a value above the bound {}"
-    with context.require(~tf.reduce_any(over), message, first_client, bound):
+    with context.require(~tf.reduce_any(over), message, first_client, _first_broken(bound, over)):
         return tf.reduce_sum(values, 0)
 
 
@@ -76,7 +85,7 @@ def secure_modular_sum(context: Context, argument: Value, signature: Any) -> Val
     def total(values: tf.Tensor, modulus: tf.Tensor) -> tf.Tensor:
         positive = _exceeds(modulus, tf.constant(0))
         message = "federated_secure_modular_sum: the modulus {} is not positive"
-        with context.require(tf.reduce_all(positive), message, modulus):
+        with context.require(tf.reduce_all(positive), message, _first_broken(modulus, ~positive)):
             divisor = tf.where(positive, tf.cast(modulus, tf.uint64), tf.constant(1, tf.uint64))
         return tf.cast(_modular_total(values, divisor), values.dtype)
 
