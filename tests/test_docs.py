@@ -24,3 +24,10 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
     for example in EXAMPLE.finditer(text):
         lines_before = "\n" * text.count("\n", 0, example.start(1))
         exec(compile(lines_before + example[1], str(page), "exec"), names)
+
+
+def test_the_manual_shows_the_grammar_in_use():
+    page = (ROOT / "docs/text.md").read_text("utf-8")
+    grammar = (ROOT / "regraft/ast/text/grammar.lark").read_text("utf-8")
+    rules = re.split(r"^\n(?=[A-Z])", grammar, maxsplit=1, flags=re.MULTILINE)[0]
+    assert f"```lark\n{rules}```" in page

@@ -9,17 +9,25 @@ import typer
 
 import regraft
 from regraft.ast import FunctionType, Node, Type, validate
-from regraft.ast.files import file_error
+from regraft.ast.files import file_error, from_bytes
 from regraft.ast.printing import abridged, compact, formatted
 from regraft.ast.term import COMPILED
 from regraft.cli import terminal
 from regraft.cli.json_values import from_json, to_json
 from regraft.cli.passes import apply_passes
-from regraft.errors import InvalidValueError, RegraftError
+from regraft.errors import InvalidValueError, LimitError, RegraftError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
-File = Annotated[Path, typer.Argument(metavar="FILE", help="A computation in TFF's .pb format.")]
+_STANDARD_INPUT = "-"
+
+File = Annotated[
+    str, typer.Argument(metavar="FILE", help="A computation, as .rg or .pb; - is standard input.")
+]
+Clients = Annotated[
+    int | None,
+    typer.Option(metavar="N", min=0, help="The number of clients, if no argument tells it."),
+]
 _PASSES = typer.Option(
     metavar="A,B", help="Passes to apply in order: catalogue names, or module:attribute."
 )
@@ -53,35 +61,41 @@ def _options(
         ),
     ] = False,
 ) -> None:
-    """Show, rewrite and run TensorFlow Federated computations, without TFF."""
+    """Show, rewrite, run and export TensorFlow Federated computations, without TFF."""
 
 
 @app.command()
 def show(
     file: File,
     one_line: Annotated[bool, typer.Option("--compact", help="Use TFF's compact form.")] = False,
+    as_text: Annotated[
+        bool, typer.Option("--text", help="Use the .rg form, which parses.")
+    ] = False,
 ) -> None:
     """Print a computation and its type."""
-    _print_program(_load(file), one_line)
+    if one_line and as_text:
+        raise typer.BadParameter("give either --compact or --text, not both")
+    node = _load(file)
+    terminal.print_result(regraft.to_text(node) if as_text else _as_tff_prints(node, one_line))
 
 
 @app.command()
 def opt(
     file: File,
-    passes: Annotated[list[str], _PASSES],
+    passes: Annotated[list[str] | None, _PASSES] = None,
     output: Annotated[
         Path | None,
         typer.Option(
-            "--output", "-o", metavar="OUT", help="Save to this file instead of printing."
+            "--output", "-o", metavar="OUT", help="Save as .rg or .pb instead of printing."
         ),
     ] = None,
 ) -> None:
-    """Rewrite a computation, and print or save it."""
+    """Rewrite a computation, and print it as .rg text or save it."""
     before = _load(file)
     with terminal.stdout_reserved():
-        after = apply_passes(before, passes)
+        after = apply_passes(before, passes or [])
     if output is None:
-        _print_program(after)
+        terminal.print_result(regraft.to_text(after))
     else:
         regraft.save(after, output)
     terminal.print_note(f"{before.size:,} -> {after.size:,} nodes")
@@ -92,18 +106,17 @@ def run(
     file: File,
     arg: Annotated[str | None, typer.Option(metavar="JSON", help="The argument.")] = None,
     arg_file: Annotated[
-        Path | None,
+        str | None,
         typer.Option(metavar="F", help="A file with the argument; - is standard input."),
     ] = None,
-    clients: Annotated[
-        int | None,
-        typer.Option(metavar="N", min=0, help="The number of clients, if no argument tells it."),
-    ] = None,
+    clients: Clients = None,
     passes: Annotated[list[str] | None, _PASSES] = None,
 ) -> None:
     """Run a computation on TensorFlow, and print its result as JSON."""
     if arg is not None and arg_file is not None:
         raise typer.BadParameter("give either --arg or --arg-file, not both")
+    if file == arg_file == _STANDARD_INPUT:
+        raise typer.BadParameter("FILE and --arg-file cannot both be standard input")
     node = _load(file)
     with terminal.stdout_reserved():
         node = apply_passes(node, passes or [])
@@ -117,21 +130,52 @@ def run(
     terminal.print_result(to_json(result, signature.result))
 
 
-def _load(file: Path) -> Node:
-    node = regraft.load(file)
+@app.command()
+def export(
+    file: File,
+    directory: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write the model.")],
+    clients: Clients = None,
+    passes: Annotated[list[str] | None, _PASSES] = None,
+) -> None:
+    """Write a computation as a SavedModel, and print its inputs and outputs."""
+    node = _load(file)
+    with terminal.stdout_reserved():
+        node = apply_passes(node, passes or [])
+        terminal.import_tensorflow_quietly()
+        from regraft.lowering.export import describe
+
+        computation = regraft.lower(node, num_clients=clients)
+        computation.export(directory)
+    terminal.print_result(describe(computation.type_signature))
+
+
+def _read(file: str) -> tuple[bytes, str]:
+    """The contents of a file, and its name in messages."""
+    name = "standard input" if file == _STANDARD_INPUT else file
+    try:
+        return sys.stdin.buffer.read() if file == _STANDARD_INPUT else Path(file).read_bytes(), name
+    except OSError as error:
+        raise file_error("read", name, error) from None
+
+
+def _load(file: str) -> Node:
+    data, name = _read(file)
+    node = from_bytes(data, name)
     try:
         validate(node)
     except RegraftError as error:
-        raise type(error)(f"cannot load {file}: {error}") from None
+        raise type(error)(f"cannot load {name}: {error}") from None
     return node
 
 
-def _print_program(node: Node, one_line: bool = False) -> None:
-    text = compact(node) if one_line else formatted(node)
-    terminal.print_result(f"{text}\ntype: {node.type_signature}")
+def _as_tff_prints(node: Node, one_line: bool) -> str:
+    try:
+        return f"{compact(node) if one_line else formatted(node)}\ntype: {node.type_signature}"
+    except LimitError as error:
+        raise LimitError(f"{error}. Try show --text.") from None
 
 
-def _read_arguments(parameter: Type | None, text: str | None, file: Path | None) -> list[Any]:
+def _read_arguments(parameter: Type | None, text: str | None, file: str | None) -> list[Any]:
     if parameter is None:
         if text is not None or file is not None:
             raise InvalidValueError("the computation takes no argument")
@@ -142,8 +186,5 @@ def _read_arguments(parameter: Type | None, text: str | None, file: Path | None)
         raise InvalidValueError(
             f"the computation needs --arg or --arg-file, of type {abridged(parameter)}"
         )
-    try:
-        data = sys.stdin.buffer.read() if str(file) == "-" else file.read_bytes()
-    except OSError as error:
-        raise file_error("read", file, error) from None
-    return [from_json(data, parameter, str(file))]
+    data, name = _read(file)
+    return [from_json(data, parameter, name)]

@@ -25,7 +25,7 @@ class Checks:
         self.failure: Value = self._no_failure()
 
     def require(self, condition: tf.Tensor, message: str, details: Sequence[tf.Tensor]) -> Any:
-        return tf.control_dependencies([_assert(condition, message, details)])
+        return tf.control_dependencies([emit_check(condition, message, details)])
 
     def within(self, failure: Value, compute: Callable[[], Value]) -> tuple[Value, Value]:
         """Traces the inside of a loop or a branch. Gives its value, and the failure so far."""
@@ -65,7 +65,7 @@ class DeferredChecks(Checks):
     def assert_none(self, failure: tf.Tensor) -> None:
         for number, (message, dtypes) in enumerate(self._messages, 1):
             details = [tf.cast(failure[1 + index], dtype) for index, dtype in enumerate(dtypes)]
-            _assert(tf.not_equal(failure[0], number), message, details)
+            emit_check(tf.not_equal(failure[0], number), message, details)
 
     def _record(self, failure: tf.Tensor) -> None:
         self.failure = tf.where(tf.equal(self.failure[0], 0), failure, self.failure)
@@ -74,7 +74,7 @@ class DeferredChecks(Checks):
         return tf.zeros([1 + _MOST_DETAILS], tf.int64)
 
 
-def _assert(condition: tf.Tensor, message: str, details: Sequence[tf.Tensor]) -> tf.Operation:
+def emit_check(condition: tf.Tensor, message: str, details: Sequence[tf.Tensor]) -> tf.Operation:
     """The message is joined only on failure, and by no op that would keep XLA from compiling."""
     first, *rest = mark(message).split("{}")
     pieces = [first, *(piece for pair in zip(details, rest, strict=True) for piece in pair)]

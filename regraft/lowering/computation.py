@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from regraft.ast import CompiledComputation, FederatedType, FunctionType, Lambda, Node
+from regraft.ast import CompiledComputation, FunctionType, Lambda, Node
+from regraft.ast.files import PathLike
 from regraft.ast.values import (
     count_clients,
     present_value,
@@ -21,9 +22,10 @@ from regraft.lowering.compiling import compile_program, obstacle_to_compiling
 from regraft.lowering.context import Context
 from regraft.lowering.dataflow import build_dataflow
 from regraft.lowering.emit import emit
+from regraft.lowering.export import export
 from regraft.lowering.failures import summarize
-from regraft.lowering.layout import COUNT, from_tensors, specs, to_tensors
-from regraft.lowering.leaves import leaf_types, require_signature
+from regraft.lowering.layout import CLIENT_COUNT, from_tensors, parameter_slots, to_tensors
+from regraft.lowering.leaves import require_signature
 
 
 def lower(
@@ -55,11 +57,9 @@ class Computation:
         self.type_signature: FunctionType = self._program.type_signature
         require_signature(self.type_signature)
 
-        parameter = self.type_signature.parameter
-        self._takes_count = parameter is not None and any(
-            isinstance(leaf, FederatedType) and not leaf.all_equal for leaf in leaf_types(parameter)
-        )
-        self._specs = [COUNT] * self._takes_count + ([] if parameter is None else specs(parameter))
+        inputs = parameter_slots(self.type_signature.parameter)
+        self._takes_count = CLIENT_COUNT in inputs
+        self._specs = [slot.spec for slot in inputs]
         self.tf_function = tf.function(
             self._trace_compiled if jit_compile else self._trace_plain,
             input_signature=self._specs,
@@ -82,6 +82,13 @@ class Computation:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         argument = read_arguments(self.type_signature.parameter, args, kwargs)
         return present_value(self._run(argument), self.type_signature.result)
+
+    def export(self, directory: PathLike) -> None:
+        """Writes a SavedModel with a serving signature, as `docs/export.md` describes.
+
+        `directory` is replaced only if it is empty or a SavedModel, and only by a whole one.
+        """
+        export(self._concrete, self.type_signature, self._num_clients, directory)
 
     def __repr__(self) -> str:
         return f"<Computation {self.type_signature}>"

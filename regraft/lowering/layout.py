@@ -6,11 +6,12 @@ tensors of its columns, and a sequence is its length and then the tensors of its
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import tensorflow as tf
 
-from regraft.ast import FederatedType, SequenceType, Type
+from regraft.ast import FederatedType, SequenceType, StructType, Type
 from regraft.lowering.columns import (
     Stored,
     column_tensors,
@@ -34,30 +35,69 @@ COUNT = tf.TensorSpec([], tf.int64)
 _LENGTHS = tf.TensorSpec([None], tf.int64)
 
 
+@dataclass(frozen=True, eq=False)
+class Slot:
+    """One tensor of the layout, for the leaf at `path`. `role` is empty for the leaf's own items.
+
+    A tensor of a column has as many rows as the items of the tensor `rows` add up to.
+    """
+
+    spec: tf.TensorSpec
+    path: tuple[str | int, ...]
+    role: str = ""
+    rows: "Slot | None" = None
+
+    @property
+    def is_count(self) -> bool:
+        return self is CLIENT_COUNT or bool(self.role)
+
+
+CLIENT_COUNT = Slot(COUNT, ("num_clients",))
+
+
 def specs(declared: Type) -> list[tf.TensorSpec]:
-    return [spec for leaf in leaf_types(declared) for spec in _leaf_specs(leaf)]
+    return [slot.spec for slot in slots(declared)]
 
 
-def _leaf_specs(leaf: Any) -> list[tf.TensorSpec]:
-    if isinstance(leaf, SequenceType):
-        return [COUNT, *_column_specs(leaf.element)]
-    if isinstance(leaf, FederatedType):
-        return specs(leaf.member) if leaf.all_equal else _column_specs(leaf.member)
-    return [spec_of(leaf)]
+def slots(declared: Type) -> list[Slot]:
+    return list(_slots(declared, (), "", None))
 
 
-def _column_specs(declared: Type) -> list[tf.TensorSpec]:
-    found = []
-    for leaf in leaf_types(declared):
-        if isinstance(leaf, SequenceType):
-            found += [_LENGTHS, *_column_specs(leaf.element)]
-        elif is_static(leaf.shape):
-            found.append(tf.TensorSpec([None, *leaf.shape], dtype_of(leaf)))
-        elif is_ragged(leaf):
-            found += [_LENGTHS, spec_of(leaf)]
-        else:
-            found += [spec for part in flat_and_shape_types(leaf) for spec in _column_specs(part)]
-    return found
+def parameter_slots(parameter: Type | None) -> list[Slot]:
+    """A program's inputs. The number of clients comes first if each has a value among them."""
+    if parameter is None:
+        return []
+    counted = any(
+        isinstance(leaf, FederatedType) and not leaf.all_equal for leaf in leaf_types(parameter)
+    )
+    return [CLIENT_COUNT] * counted + slots(parameter)
+
+
+def _slots(
+    declared: Any, path: tuple[str | int, ...], role: str, rows: Slot | None
+) -> Iterator[Slot]:
+    """The tensors of one value, or with `rows`, of a column of values."""
+    if isinstance(declared, StructType):
+        for index, (name, element) in enumerate(declared.items()):
+            yield from _slots(element, (*path, name or index), role, rows)
+    elif isinstance(declared, FederatedType):
+        yield from _slots(declared.member, path, role, rows if declared.all_equal else CLIENT_COUNT)
+    elif isinstance(declared, SequenceType):
+        count = Slot(COUNT, path, "count") if rows is None else Slot(_LENGTHS, path, "counts", rows)
+        yield count
+        yield from _slots(declared.element, path, role, count)
+    elif rows is None:
+        yield Slot(spec_of(declared), path)
+    elif is_static(declared.shape):
+        yield Slot(tf.TensorSpec([None, *declared.shape], dtype_of(declared)), path, role, rows)
+    elif is_ragged(declared):
+        lengths = Slot(_LENGTHS, path, "ranks" if role else "lengths", rows)
+        yield lengths
+        yield Slot(spec_of(declared), path, role, lengths)
+    else:
+        flat, shapes = flat_and_shape_types(declared)
+        yield from _slots(flat, path, "", rows)
+        yield from _slots(shapes, path, "shapes", rows)
 
 
 def to_tensors(value: Value, declared: Type, clients: tf.Tensor) -> list[tf.Tensor]:

@@ -1,11 +1,15 @@
 """Everything that Regraft uses of TensorFlow's private API."""
 
 import tensorflow as tf
+from tensorflow.core.protobuf import saved_model_pb2
 from tensorflow.python.eager import context
 from tensorflow.python.ops import resource_variable_ops
 
 ANONYMOUS_NAME: bytes = context.anonymous_name().encode()
 """The `shared_name` with which a `VarHandleOp` makes a new variable each time that it runs."""
+
+SavedModel = saved_model_pb2.SavedModel
+"""The message in a `saved_model.pb`."""
 
 
 def variable_dtype(handle: tf.Tensor) -> tf.DType:

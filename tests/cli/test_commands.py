@@ -1,3 +1,4 @@
+import io
 import json
 import os
 import subprocess
@@ -134,8 +135,8 @@ def test_opt_saves_the_rewritten_tree(output):
 
 @pytest.mark.parametrize("name", [*passes.__all__, *rules.__all__])
 def test_the_whole_catalogue_can_be_named(output, name):
-    signature = case("higher_order").facts["type_signature"]
-    assert output("opt", case("higher_order").path, "--passes", name).endswith(f"{signature}\n")
+    written = regraft.parse(output("opt", case("higher_order").path, "--passes", name))
+    assert written.type_signature == case("higher_order").node.type_signature
 
 
 @pytest.mark.parametrize(
@@ -143,7 +144,7 @@ def test_the_whole_catalogue_can_be_named(output, name):
     [("own:double", 10), ("own:twice", 20), ("own:double, own:increment", 11)],
 )
 def test_own_passes_apply_in_order(output, names, value):
-    assert f"x={value}\n" in output("opt", "five.pb", "--passes", names)
+    assert f"x={value} " in output("opt", "five.pb", "--passes", names)
 
 
 @pytest.mark.parametrize(
@@ -170,7 +171,7 @@ def test_a_bad_pass_is_named_and_nothing_is_written(error, names, message):
     assert not Path("out.pb").exists()
 
 
-@pytest.mark.parametrize("command", [["show"], ["opt", "--passes", "simplify"], ["run"]])
+@pytest.mark.parametrize("command", [["show"], ["opt"], ["run"], ["export", "model"]])
 @pytest.mark.parametrize("name", ["missing", "empty", "truncated", "foreign", "folder", "unbound"])
 def test_a_bad_file_is_named(error, command, name):
     Path("empty.pb").touch()
@@ -178,7 +179,7 @@ def test_a_bad_file_is_named(error, command, name):
     Path("foreign.pb").write_text('{"not": "a computation"}')
     Path("folder.pb").mkdir()
     regraft.save(Reference("x", "int32"), "unbound.pb")
-    assert f"{name}.pb" in error(*command, f"{name}.pb")
+    assert f"{name}.pb" in error(command[0], f"{name}.pb", *command[1:])
 
 
 def test_an_unwritable_output_is_named(error):
@@ -259,3 +260,57 @@ def test_an_unknown_op_is_named(error):
 def test_bad_usage_exits_with_2(invoke, options):
     status, out, err = invoke("run", "five.pb", *options)
     assert (status, out) == (2, "") and options[0] in err
+
+
+@pytest.fixture
+def pipe(monkeypatch):
+    return lambda data: monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(data)))
+
+
+def test_commands_pipe_into_each_other(output, pipe):
+    pipe(case("broadcast_map_sum").path.read_bytes())
+    pipe(output("opt", "-", "--passes", "simplify").encode())
+    pipe(output("show", "-", "--text").encode())
+    assert output("run", "-", "--arg", '{"state": 1, "data": [1, 2, 6]}') == "[10.0, 9.0]\n"
+
+
+def test_the_suffix_chooses_the_format(output):
+    output("opt", "five.pb", "-o", "five.rg")
+    output("opt", "five.rg", "-o", "again.pb")
+    assert Path("five.rg").read_text().endswith(output("show", "five.pb", "--text"))
+    assert Path("again.pb").read_bytes() == Path("five.pb").read_bytes()
+
+
+@pytest.mark.parametrize(
+    "usage", [["run", "-", "--arg-file", "-"], ["show", "five.pb", "--text", "--compact"]]
+)
+def test_options_that_exclude_each_other(invoke, usage):
+    status, out, err = invoke(*usage)
+    assert (status, out) == (2, "") and "both" in err
+
+
+def test_a_caret_stays_under_its_word(error, pipe, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "20")
+    pipe(b"(x:int32 ->\n\t<first_field=x, second_field=y>)")
+    heading, line, caret = error("show", "-").splitlines()
+    assert "standard input: line 2, column 31" in heading
+    assert line[caret.index("^") :] == "y>)"
+
+
+def test_a_tree_too_large_to_print_says_so(error, output):
+    node = Literal(1, "int32")
+    for _ in range(60):
+        node = Struct([node, node])
+    regraft.save(node, "wide.rg")
+    assert "--text" in error("show", "wide.rg")
+    assert regraft.parse(output("show", "wide.rg", "--text")) == node
+
+
+def test_export_applies_passes_and_clients(output, pipe):
+    import tensorflow as tf
+
+    pipe(b"(x:int32 -> federated_sum(federated_value_at_clients(generic_plus(<x,1>))))")
+    printed = output("export", "-", "model", "--clients", 3, "--passes", "own:double")
+    assert printed == "input argument: int32 ()\noutput result: int32 ()\n"
+    serve = tf.saved_model.load("model").signatures["serving_default"]
+    assert serve(argument=tf.constant(5))["result"] == 21
