@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from regraft.ast.files import load, save
+from regraft.ast.placements import CLIENTS, SERVER
 from regraft.ast.text.writing import to_text
 from regraft.ast.wire.reading import from_proto
 from regraft.ast.wire.writing import to_proto
@@ -20,20 +21,92 @@ from regraft.rewrite import (
 if TYPE_CHECKING:
     from regraft.ast.text.parsing import parse
     from regraft.lowering import Computation, lower
+    from regraft.tracing import (
+        experimental_tf_fn_computation,
+        federated_aggregate,
+        federated_apply,
+        federated_broadcast,
+        federated_computation,
+        federated_eval,
+        federated_eval_at_clients,
+        federated_eval_at_server,
+        federated_map,
+        federated_map_all_equal,
+        federated_max,
+        federated_mean,
+        federated_min,
+        federated_secure_modular_sum,
+        federated_secure_select,
+        federated_secure_sum,
+        federated_secure_sum_bitwidth,
+        federated_select,
+        federated_sum,
+        federated_value,
+        federated_value_at_clients,
+        federated_value_at_server,
+        federated_weighted_mean,
+        federated_zip,
+        federated_zip_at_clients,
+        federated_zip_at_server,
+        generic_divide,
+        generic_multiply,
+        generic_plus,
+        generic_zero,
+        sequence_map,
+        sequence_reduce,
+        sequence_sum,
+        tf_computation,
+    )
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "CLIENTS",
+    "SERVER",
     "Computation",
     "RegraftError",
     "bottom_up",
+    "experimental_tf_fn_computation",
+    "federated_aggregate",
+    "federated_apply",
+    "federated_broadcast",
+    "federated_computation",
+    "federated_eval",
+    "federated_eval_at_clients",
+    "federated_eval_at_server",
+    "federated_map",
+    "federated_map_all_equal",
+    "federated_max",
+    "federated_mean",
+    "federated_min",
+    "federated_secure_modular_sum",
+    "federated_secure_select",
+    "federated_secure_sum",
+    "federated_secure_sum_bitwidth",
+    "federated_select",
+    "federated_sum",
+    "federated_value",
+    "federated_value_at_clients",
+    "federated_value_at_server",
+    "federated_weighted_mean",
+    "federated_zip",
+    "federated_zip_at_clients",
+    "federated_zip_at_server",
     "fixpoint",
     "from_proto",
+    "generic_divide",
+    "generic_multiply",
+    "generic_plus",
+    "generic_zero",
     "load",
     "lower",
     "parse",
     "rule",
     "save",
+    "sequence_map",
+    "sequence_reduce",
+    "sequence_sum",
+    "tf_computation",
     "to_proto",
     "to_text",
     "top_down",
@@ -46,6 +119,8 @@ _LAZY = {
     "parse": "regraft.ast.text.parsing",
     **dict.fromkeys(("Computation", "lower"), "regraft.lowering"),
 }
+# Every other public name that is not defined by now belongs to tracing.
+_LAZY = {name: "regraft.tracing" for name in __all__ if name not in globals()} | _LAZY
 
 
 def __getattr__(name: str) -> Any:

@@ -4,9 +4,15 @@ Each is also the built-in error that TFF raises in the same situation, so that p
 clauses keep working. They live apart from the core because mypyc cannot compile two bases.
 """
 
+from typing import TYPE_CHECKING
+
 
 class RegraftError(Exception):
     """The base of every error of Regraft's."""
+
+    if not TYPE_CHECKING:
+        # AutoGraph adds the user's line to an error, and keeps its class only if this holds.
+        __init__ = Exception.__init__
 
 
 class TypeMismatchError(RegraftError, TypeError):
@@ -15,6 +21,10 @@ class TypeMismatchError(RegraftError, TypeError):
 
 class InvalidValueError(RegraftError, ValueError):
     """An argument has the right type, but a value that cannot be used."""
+
+
+class MissingFieldError(RegraftError, AttributeError, IndexError):
+    """A traced value has no field of the given name or index."""
 
 
 class ScopeError(RegraftError, ValueError):

@@ -4,13 +4,13 @@ In between, a value is *plain*: a tensor is a NumPy value (`bytes` for a scalar 
 is a tuple, a sequence and a `{T}@CLIENTS` value are lists, and an all-equal value is its member.
 """
 
-import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from regraft.ast.placements import CLIENTS
+from regraft.ast.specs import named_fields
 from regraft.ast.tensors import as_tensor
 from regraft.ast.types import FederatedType, SequenceType, StructType, TensorType, Type
 from regraft.errors import InvalidValueError, TypeMismatchError
@@ -41,9 +41,12 @@ def read_value(value: object, declared: Type, *, root: str = "argument") -> Any:
 
 
 def read_arguments(
-    parameter: Type | None, positional: Sequence[object], keywords: Mapping[str, object]
+    parameter: Type | None,
+    positional: Sequence[object],
+    keywords: Mapping[str, object],
+    read: Callable[[Any, Type], Any] = read_value,
 ) -> Any:
-    """The plain argument of a call, or None if there is no parameter.
+    """The argument of a call as `read` gives it, or None if there is no parameter.
 
     One positional argument is the whole parameter. Otherwise positional arguments fill a struct's
     fields in order, and keywords fill them by name.
@@ -54,7 +57,7 @@ def read_arguments(
         return None
     if len(positional) == 1 and not keywords:
         try:
-            return read_value(positional[0], parameter)
+            return read(positional[0], parameter)
         except TypeMismatchError:
             if not isinstance(parameter, StructType) or len(parameter.elements) != 1:
                 raise
@@ -62,7 +65,7 @@ def read_arguments(
                 raise
     if not isinstance(parameter, StructType):
         raise TypeMismatchError(f"the computation takes one positional argument, a {parameter}")
-    return read_value(_bind(parameter, positional, keywords), parameter)
+    return read(_bind(parameter, positional, keywords), parameter)
 
 
 def _bind(
@@ -91,7 +94,7 @@ def present_value(value: Any, declared: Type) -> Any:
     match declared:
         case StructType():
             fields = [present_value(*pair) for pair in zip(value, declared.elements, strict=True)]
-            return _contain(fields, declared)
+            return contain(fields, declared)
         case FederatedType() if declared.all_equal:
             return present_value(value, declared.member)
         case FederatedType():
@@ -101,7 +104,7 @@ def present_value(value: Any, declared: Type) -> Any:
     return value
 
 
-def _contain(fields: list[Any], declared: StructType) -> Any:
+def contain(fields: list[Any], declared: StructType) -> Any:
     container: Any = declared.container_type
     named = {name: field for name, field in zip(declared.names, fields, strict=True) if name}
     all_named = len(named) == len(fields)
@@ -111,6 +114,7 @@ def _contain(fields: list[Any], declared: StructType) -> Any:
         return container(named)
     if issubclass(container, list | tuple) and not hasattr(container, "_fields"):
         return container(fields)
+    container = getattr(container, "from_nested_row_splits", container)  # A ragged tensor.
     return container(**named) if all_named else container(*fields)
 
 
@@ -237,10 +241,21 @@ def _struct_reader(declared: StructType) -> _Reader:
     return read
 
 
+def split_struct(value: Any, declared: StructType, place: str) -> list[tuple[Any, Type, str]]:
+    """Each field of a container with its type and its place, for readers of other leaves."""
+    try:
+        fields = _fields(value, declared)
+    except _MisfitError as misfit:
+        raise TypeMismatchError(f"{place}: {misfit.problem}") from None
+    places = [(place + step).removeprefix("argument.") for step in _steps(declared)]
+    return list(zip(fields, declared.elements, places, strict=True))
+
+
 def _fields(value: Any, declared: StructType) -> Sequence[Any]:
     """The fields of a container in the type's order: by name wherever both sides have names."""
     names = declared.names
-    named = _by_name(value, names)
+    pairs = named_fields(value)
+    named: dict[Any, Any] | None = None if pairs is None else dict(pairs)
     if named is not None and all(names):
         missing = [name for name in names if name not in named]
         extra = [name for name in named if name not in names]
@@ -257,20 +272,3 @@ def _fields(value: Any, declared: StructType) -> Sequence[Any]:
     if len(value) != len(names):
         raise _MisfitError(f"expected the {len(names)} fields of {declared}, got {len(value)}")
     return value
-
-
-def _by_name(value: Any, wanted: Sequence[str | None]) -> Mapping[Any, Any] | None:
-    if isinstance(value, Mapping):
-        return value
-    if isinstance(value, tuple) and hasattr(value, "_fields"):
-        names = list(value._fields)
-    elif dataclasses.is_dataclass(value):
-        names = [field.name for field in dataclasses.fields(value)]
-    elif hasattr(value, "__attrs_attrs__"):
-        names = [field.name for field in value.__attrs_attrs__]
-    elif hasattr(value, "dense_shape") or hasattr(value, "nested_row_splits"):
-        # TFF types a sparse or ragged tensor as a struct of some of its attributes.
-        names = [name for name in wanted if name and hasattr(value, name)]
-    else:
-        return None
-    return {name: getattr(value, name) for name in names}

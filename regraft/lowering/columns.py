@@ -215,6 +215,16 @@ def _one_row(value: Any, leaf: Any) -> list[tf.Tensor]:
     return _one_row(tf.reshape(value, [-1]), flat_type) + _one_row(shape, shape_type)
 
 
+def columns_of(rows: list[Value], declared: Type) -> Value:
+    """The columns of one or more values that are each traced already."""
+
+    def column(leaf: Type, *values: Any) -> Any:
+        parts = zip(*(_one_row(value, leaf) for value in values), strict=True)
+        return read_columns(leaf, (tf.concat(part, 0) for part in parts))
+
+    return map_leaves(column, declared, *rows)
+
+
 def collect(count: tf.Tensor, compute: Callable[[tf.Tensor], Value], declared: Type) -> Value:
     """The columns of `compute(0)`, ..., `compute(count - 1)`, made by one loop in the graph."""
     readers: list[Callable[[Iterator[tf.Tensor]], Value]] = []

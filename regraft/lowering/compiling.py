@@ -1,17 +1,25 @@
 """A placement-free program as one `CompiledComputation`, in the form that TFF stores graphs."""
 
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 
-from regraft.ast import CompiledComputation, SequenceType, StructType, TensorType, Type
+from regraft.ast import (
+    CompiledComputation,
+    FunctionType,
+    SequenceType,
+    StructType,
+    TensorType,
+    Type,
+)
 from regraft.errors import LoweringError
 from regraft.lowering.calls import as_graph_input, from_graph_tensors
 from regraft.lowering.context import Context
 from regraft.lowering.dataflow import Body, needed_terms
 from regraft.lowering.emit import emit
 from regraft.lowering.graphs import pack
-from regraft.lowering.leaves import leaf_types, leaves, require_signature, spec_of
+from regraft.lowering.leaves import Value, leaf_types, leaves, require_signature, spec_of
 
 
 def obstacle_to_compiling(program: Body) -> str | None:
@@ -25,20 +33,35 @@ def obstacle_to_compiling(program: Body) -> str | None:
 
 def compile_program(program: Body) -> CompiledComputation:
     signature = program.type_signature
-    parameter, result = signature.parameter, signature.result
     require_signature(signature)
     if obstacle := obstacle_to_compiling(program):
         raise LoweringError(f"the program cannot be one TensorFlow graph: {obstacle}")
 
+    def run(argument: Value) -> tuple[Value, Type]:
+        return emit(program, Context(tf.constant(0, tf.int64)), argument), signature.result
+
+    return compile_function(run, signature.parameter)
+
+
+def compile_function(
+    run: Callable[[Value], tuple[Value, Type]], parameter: Type | None
+) -> CompiledComputation:
+    """Traces `run`, which gives its result together with the result's type."""
+    results: list[Type] = []
+
     def trace(*tensors: tf.Tensor) -> list[tf.Tensor]:
         argument = None if parameter is None else from_graph_tensors(parameter, list(tensors))
-        value = emit(program, Context(tf.constant(0, tf.int64)), argument)
-        return [_as_output(part, leaf) for part, leaf in leaves(value, result)]
+        value, result = run(argument)
+        results.append(result)
+        return [as_output(part, leaf) for part, leaf in leaves(value, result)]
 
     inputs = [] if parameter is None else list(map(_input_spec, leaf_types(parameter)))
     with tf.init_scope():
         function = tf.function(trace, autograph=False).get_concrete_function(*inputs)
-    payload = pack(function, None if parameter is None else _layout(parameter), _layout(result))
+    signature = FunctionType(parameter, results[-1])
+    payload = pack(
+        function, None if parameter is None else _layout(parameter), _layout(signature.result)
+    )
     return CompiledComputation(payload, type_signature=signature, runtime="tensorflow")
 
 
@@ -46,7 +69,7 @@ def _input_spec(leaf: Type) -> tf.TensorSpec:
     return spec_of(leaf) if isinstance(leaf, TensorType) else tf.TensorSpec([], tf.variant)
 
 
-def _as_output(value: Any, leaf: Type) -> tf.Tensor:
+def as_output(value: Any, leaf: Type) -> tf.Tensor:
     if not isinstance(leaf, SequenceType):
         return value
     sequence = as_graph_input(value, leaf)

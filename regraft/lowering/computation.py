@@ -1,6 +1,8 @@
 """`lower`, and the callable that it gives."""
 
 import functools
+from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -8,24 +10,24 @@ import tensorflow as tf
 
 from regraft.ast import CompiledComputation, FunctionType, Lambda, Node
 from regraft.ast.files import PathLike
-from regraft.ast.values import (
-    count_clients,
-    present_value,
-    read_arguments,
-    read_value,
-    require_clients,
-)
+from regraft.ast.values import count_clients, present_value, read_value, require_clients
 from regraft.errors import ExecutionError, InvalidValueError, TypeMismatchError
 from regraft.lowering.arrays import from_arrays, to_arrays
 from regraft.lowering.checks import Checks, DeferredChecks
 from regraft.lowering.compiling import compile_program, obstacle_to_compiling
 from regraft.lowering.context import Context
-from regraft.lowering.dataflow import build_dataflow
+from regraft.lowering.conventions import Convention
+from regraft.lowering.dataflow import Body, build_dataflow
 from regraft.lowering.emit import emit
 from regraft.lowering.export import export
 from regraft.lowering.failures import summarize
+from regraft.lowering.function_specs import function_spec
 from regraft.lowering.layout import CLIENT_COUNT, from_tensors, parameter_slots, to_tensors
 from regraft.lowering.leaves import require_signature
+from regraft.lowering.symbolic import call_in_graph, read_symbolic
+
+RECORDER: ContextVar[Callable[..., Any] | None] = ContextVar("recorder", default=None)
+"""While a program is being traced, `recorder(computation, args, kwargs)` stands for each call."""
 
 
 def lower(
@@ -41,32 +43,20 @@ def lower(
 
 
 class Computation:
-    """A program that can be called with Python values. Make one with `lower`.
+    """A program that can be called: from Python, inside a `tf.function`, or inside a trace.
 
-    `tf_function` takes and returns flat tensors, laid out as `docs/lowering.md` describes.
+    Make one with `lower`, `tf_computation` or `federated_computation`.
     """
 
     def __init__(
         self, node: Node, *, num_clients: int | None = None, jit_compile: bool | None = None
     ) -> None:
         _check_options(num_clients, jit_compile)
-        self._program = build_dataflow(node)
         self._source = node
         self._num_clients = num_clients
-        self._jit_compile = bool(jit_compile)
+        self._jit_compile = jit_compile
         self.type_signature: FunctionType = self._program.type_signature
-        require_signature(self.type_signature)
-
-        inputs = parameter_slots(self.type_signature.parameter)
-        self._takes_count = CLIENT_COUNT in inputs
-        self._specs = [slot.spec for slot in inputs]
-        self.tf_function = tf.function(
-            self._trace_compiled if jit_compile else self._trace_plain,
-            input_signature=self._specs,
-            autograph=False,
-        )
-        with tf.init_scope():
-            self._concrete = self.tf_function.get_concrete_function()
+        self._concrete  # noqa: B018  What cannot be lowered is refused now, not at the first call.
 
     @functools.cached_property
     def node(self) -> Node:
@@ -79,8 +69,28 @@ class Computation:
         is_function = isinstance(source.type_signature, FunctionType)
         return source if is_function else Lambda(None, None, source)
 
+    @functools.cached_property
+    def tf_function(self) -> Any:
+        """The whole program on flat tensors, laid out as `docs/lowering.md` describes."""
+        trace = self._trace_compiled if self._jit_compile else self._trace_plain
+        function = tf.function(trace, input_signature=self._specs, autograph=False)
+        with tf.init_scope():
+            function.get_concrete_function()
+        return function
+
+    @property
+    def function_spec(self) -> Any:
+        """TensorFlow's `FunctionSpec` message, which says how a call binds its arguments."""
+        return function_spec(self._convention, self._jit_compile)
+
+    @tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        argument = read_arguments(self.type_signature.parameter, args, kwargs)
+        if not tf.executing_eagerly():
+            argument = self._convention.read(args, kwargs, read_symbolic)
+            return call_in_graph(self._program, argument, self._num_clients)
+        if record := RECORDER.get():
+            return record(self, args, kwargs)
+        argument = self._convention.read(args, kwargs, read_value)
         return present_value(self._run(argument), self.type_signature.result)
 
     def export(self, directory: PathLike) -> None:
@@ -92,6 +102,29 @@ class Computation:
 
     def __repr__(self) -> str:
         return f"<Computation {self.type_signature}>"
+
+    @functools.cached_property
+    def _convention(self) -> Convention:
+        return Convention.of_type(self.type_signature.parameter)
+
+    @functools.cached_property
+    def _program(self) -> Body:
+        program = build_dataflow(self._source)
+        require_signature(program.type_signature)
+        return program
+
+    @functools.cached_property
+    def _concrete(self) -> Any:
+        with tf.init_scope():
+            return self.tf_function.get_concrete_function()
+
+    @functools.cached_property
+    def _takes_count(self) -> bool:
+        return CLIENT_COUNT in parameter_slots(self.type_signature.parameter)
+
+    @functools.cached_property
+    def _specs(self) -> list[tf.TensorSpec]:
+        return [slot.spec for slot in parameter_slots(self._program.type_signature.parameter)]
 
     def _run(self, argument: Any) -> Any:
         """The plain result for a plain argument."""
@@ -130,6 +163,18 @@ class Computation:
         results, failure = tf.function(compiled, jit_compile=True, autograph=False)(*tensors)
         checks.assert_none(failure)
         return list(results)
+
+
+class TracedComputation(Computation):
+    """A Python function's program. It keeps its tree, and is lowered when it is first run."""
+
+    def __init__(self, node: Node, convention: Convention, jit_compile: bool | None) -> None:
+        assert isinstance(node.type_signature, FunctionType)
+        self.type_signature = node.type_signature
+        self.node = self._source = node
+        self._convention = convention
+        self._num_clients = None
+        self._jit_compile = jit_compile
 
 
 def _check_options(num_clients: object, jit_compile: object) -> None:

@@ -38,19 +38,21 @@ def to_components(element: Value, declared: Type) -> list[tf.Tensor]:
     return components or [tf.zeros(_FILLER.shape, _FILLER.dtype)]
 
 
-def _from_components(components: Iterator[Any], declared: Type) -> Value:
+def from_components(components: Iterator[Any], declared: Type) -> Value:
     if not isinstance(declared, StructType):
         return next(components)
-    fields = {i: _from_components(components, declared.elements[i]) for i in _field_order(declared)}
+    fields = {i: from_components(components, declared.elements[i]) for i in _field_order(declared)}
     return tuple(fields[index] for index in range(len(fields)))
+
+
+def component_specs(declared: Type) -> tuple[tf.TensorSpec, ...]:
+    return tuple(spec_of(leaf) for _, leaf in _in_order(None, declared)) or (_FILLER,)
 
 
 def same_order(first: Type, second: Type) -> bool:
     """Whether a dataset made under one of two assignable element types can be read by the other."""
     positions = range(len(leaf_types(first)))
-    return bool(
-        _from_components(iter(positions), first) == _from_components(iter(positions), second)
-    )
+    return bool(from_components(iter(positions), first) == from_components(iter(positions), second))
 
 
 def write_dataset(length: tf.Tensor, components: Callable[[tf.Tensor], list[Any]]) -> tf.Tensor:
@@ -87,7 +89,7 @@ def read_dataset(
     variant: tf.Tensor, declared: Type
 ) -> tuple[tf.Tensor, Callable[[tf.Tensor], Value]]:
     """Runs a dataset to its end. Gives its length, and a function from an index to an element."""
-    specs = tuple(spec_of(leaf) for _, leaf in _in_order(None, declared)) or (_FILLER,)
+    specs = component_specs(declared)
     iterator = iter(without_tuning(tf.data.experimental.from_variant(variant, specs)))
 
     def keep(length: Any, pending: Any, arrays: Any) -> Any:
@@ -108,8 +110,6 @@ def read_dataset(
     )
 
     def element(index: tf.Tensor) -> Value:
-        return _from_components(
-            (array.read(tf.cast(index, tf.int32)) for array in arrays), declared
-        )
+        return from_components((array.read(tf.cast(index, tf.int32)) for array in arrays), declared)
 
     return tf.cast(length, tf.int64), element

@@ -1,9 +1,17 @@
 """Everything that Regraft uses of TensorFlow's private API."""
 
+from collections.abc import Callable
+from typing import Any
+
 import tensorflow as tf
-from tensorflow.core.protobuf import saved_model_pb2
+from tensorflow.core.protobuf import saved_model_pb2, saved_object_graph_pb2
+from tensorflow.python.autograph.core import ag_ctx
+from tensorflow.python.autograph.impl import api
 from tensorflow.python.eager import context
 from tensorflow.python.ops import resource_variable_ops
+from tensorflow.python.saved_model import nested_structure_coder
+
+FunctionSpec: Any = saved_object_graph_pb2.FunctionSpec
 
 ANONYMOUS_NAME: bytes = context.anonymous_name().encode()
 """The `shared_name` with which a `VarHandleOp` makes a new variable each time that it runs."""
@@ -17,3 +25,27 @@ def variable_dtype(handle: tf.Tensor) -> tf.DType:
     return tf.as_dtype(
         resource_variable_ops.get_eager_safe_handle_data(handle).shape_and_type[0].dtype
     )
+
+
+def can_encode(structure: Any) -> bool:
+    return bool(nested_structure_coder.can_encode(structure))
+
+
+def encode_structure(structure: Any) -> Any:
+    """Nested Python values and specs as a `StructuredValue` message."""
+    return nested_structure_coder.encode_structure(structure)
+
+
+def jit_compile_of(function: Any) -> bool | None:
+    """The option with which a `tf.function` was made; None for any other callable."""
+    option = getattr(function, "_jit_compile", None)
+    return option if isinstance(option, bool) else None
+
+
+def with_autograph(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function` as `tf.function` runs it: an `if`, `for` or `while` on tensors becomes ops."""
+    enabled = ag_ctx.ControlStatusCtx(ag_ctx.Status.ENABLED)
+    converted: Callable[..., Any] = api.convert(recursive=True, conversion_ctx=enabled)(
+        lambda *args, **kwargs: function(*args, **kwargs)
+    )
+    return converted

@@ -1,0 +1,124 @@
+"""The intrinsics that combine the clients' values at the server, as functions of traced values."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from regraft.ast import Node, Struct, StructType, TensorType, Type, call_intrinsic
+from regraft.ast.values import split_struct
+from regraft.errors import TypeMismatchError
+from regraft.lowering.compiling import compile_function
+from regraft.lowering.leaves import map_leaves
+from regraft.lowering.symbolic import type_of
+from regraft.tracing.intrinsics import record_intrinsic, to_zero
+from regraft.tracing.traces import current_trace
+from regraft.tracing.values import (
+    Value,
+    fields_of,
+    map_placed,
+    member_of,
+    record,
+    to_node,
+    to_placed,
+)
+from regraft.tracing.wrappers import to_function
+
+
+def federated_sum(value: Any) -> Value:
+    """`{T}@CLIENTS -> T@SERVER`"""
+    return _reduce("federated_sum", value)
+
+
+def federated_min(value: Any) -> Value:
+    """`{T}@CLIENTS -> T@SERVER`, element by element."""
+    return _reduce("federated_min", value)
+
+
+def federated_max(value: Any) -> Value:
+    """`{T}@CLIENTS -> T@SERVER`, element by element."""
+    return _reduce("federated_max", value)
+
+
+def federated_mean(value: Any, weight: Any = None) -> Value:
+    """`{T}@CLIENTS -> T@SERVER`, with equal weights unless each client's is given."""
+    if weight is None:
+        return _reduce("federated_mean", value)
+    return federated_weighted_mean(value, weight)
+
+
+def federated_weighted_mean(value: Any, weight: Any) -> Value:
+    """`<{T}@CLIENTS,{U}@CLIENTS> -> T@SERVER`"""
+    return _reduce("federated_weighted_mean", value, weight)
+
+
+def _reduce(uri: str, *values: Any) -> Value:
+    return record_intrinsic(uri, *(to_placed(value, uri) for value in values))
+
+
+def federated_aggregate(value: Any, zero: Any, accumulate: Any, merge: Any, report: Any) -> Value:
+    """Folds groups of clients from `zero`, merges the groups' totals, and reports the total."""
+    placed, start = to_placed(value, "federated_aggregate"), to_zero(zero, accumulate)
+    step = to_function(accumulate, start.type_signature, member_of(placed))
+    total = step.type_signature.children()[-1]
+    functions = step, to_function(merge, total, total), to_function(report, total)
+    return record_intrinsic("federated_aggregate", placed, start, *functions)
+
+
+def federated_secure_sum(value: Any, max_input: Any) -> Value:
+    """The sum of integers that are each at most `max_input`: one bound, or one for each leaf."""
+    uri = "federated_secure_sum"
+    return record_intrinsic(uri, *_secure_operands(uri, value, max_input, "max_input"))
+
+
+def federated_secure_sum_bitwidth(value: Any, bitwidth: Any) -> Value:
+    """The sum of integers that are each below `2**bitwidth`."""
+    uri = "federated_secure_sum_bitwidth"
+    return record_intrinsic(uri, *_secure_operands(uri, value, bitwidth, "bitwidth"))
+
+
+def federated_secure_modular_sum(value: Any, modulus: Any) -> Value:
+    """The sum of integers modulo `modulus`."""
+    uri = "federated_secure_modular_sum"
+    placed, moduli = _secure_operands(uri, value, modulus, "modulus")
+    call_intrinsic(uri, placed, moduli)  # Checks the types before TensorFlow meets them.
+    # TFF's backends count on each client to reduce its own value first.
+    pairs = to_placed(
+        (Value(placed, current_trace()), record_intrinsic("federated_value_at_clients", moduli)),
+        uri,
+    )
+    member = member_of(placed)
+    reduction = compile_function(
+        lambda pair: (map_leaves(_residue, member, *pair), member), member_of(pairs)
+    )
+    return record_intrinsic(uri, to_node(record(map_placed(reduction, pairs))), moduli)
+
+
+def _residue(leaf: Type, value: tf.Tensor, modulus: tf.Tensor) -> tf.Tensor:
+    """`value` modulo `modulus`, or `value` itself where its dtype cannot hold that."""
+    wide = tf.uint64 if value.dtype.is_unsigned else tf.int64
+    divisor = tf.cast(modulus, wide)
+    residue = tf.cast(value, wide) % tf.where(divisor > 0, divisor, tf.ones_like(divisor))
+    narrow = tf.cast(residue, value.dtype)
+    return tf.where((divisor > 0) & (tf.cast(narrow, wide) == residue), narrow, value)
+
+
+def _secure_operands(uri: str, value: Any, setting: Any, place: str) -> tuple[Node, Node]:
+    placed = to_placed(value, uri)
+    return placed, _for_each_leaf(setting, member_of(placed), place)
+
+
+def _for_each_leaf(setting: Any, member: Type, place: str) -> Node:
+    """A secure sum's setting in the form of its value. One integer may serve a whole struct."""
+    found = type_of(setting, place)
+    if found.has_placement or not isinstance(found, StructType | TensorType):
+        raise TypeMismatchError(f"{place}: expected unplaced integers, got {found}")
+    if not isinstance(member, StructType):
+        if isinstance(found, StructType):
+            raise TypeMismatchError(f"{place}: expected one integer for {member}, got {found}")
+        return to_node(setting, place=place)
+    if isinstance(found, TensorType):
+        setting = [setting] * len(member)
+    elif isinstance(setting, Value):
+        setting = fields_of(setting)
+    parts = [_for_each_leaf(*field) for field in split_struct(setting, member, place)]
+    return Struct(parts, names=member.names)

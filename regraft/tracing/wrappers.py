@@ -1,0 +1,187 @@
+"""`tf_computation` and `federated_computation`, as wrappers, as decorators, and polymorphic."""
+
+import functools
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from regraft.ast import FunctionType, Node, StructType, Type, free_names
+from regraft.ast.dtypes import find_dtype
+from regraft.ast.specs import to_type
+from regraft.errors import TypeMismatchError
+from regraft.lowering.computation import Computation, TracedComputation
+from regraft.lowering.conventions import Convention, bind
+from regraft.lowering.private import jit_compile_of
+from regraft.lowering.symbolic import type_of
+from regraft.tracing.graphs import trace_graph
+from regraft.tracing.signatures import convention_for, innermost, own_convention, signature_of
+from regraft.tracing.traces import NotTensorFlowError, locating_errors, open_traces
+from regraft.tracing.trees import trace_tree
+from regraft.tracing.values import Value, to_node
+
+Tracer = Callable[[Callable[..., Any], Convention], Node]
+
+_DESCRIPTION = ("__module__", "__name__", "__qualname__", "__doc__")
+
+
+def tf_computation(*args: Any) -> Any:
+    """TensorFlow code as a `Computation` whose node is one `CompiledComputation`.
+
+    Use it as `tf_computation(function, *types)`, `@tf_computation(*types)` or `@tf_computation`.
+    A function that has parameters but no types is polymorphic: it is traced when it is called,
+    once for each combination of argument types.
+    """
+    return _wrap_or_decorate(trace_graph, args)
+
+
+experimental_tf_fn_computation = tf_computation
+
+
+def federated_computation(*args: Any) -> Any:
+    """Python code that calls intrinsics and computations, as a `Computation` whose node is a tree.
+
+    It has the three modes of `tf_computation`.
+    """
+    return _wrap_or_decorate(trace_tree, args)
+
+
+def _wrap_or_decorate(tracer: Tracer, args: Sequence[Any]) -> Any:
+    has_function = bool(args) and callable(args[0]) and find_dtype(args[0]) is None
+    specs = args[1:] if has_function else args
+    types = [] if len(specs) == 1 and specs[0] is None else list(map(to_type, specs))
+    wrap = functools.partial(_wrap, tracer, types)
+    return wrap(args[0]) if has_function else wrap
+
+
+def _wrap(tracer: Tracer, types: Sequence[Type], function: Any) -> Any:
+    if not callable(function):
+        raise TypeMismatchError(f"expected a function to wrap, got {function!r}")
+    function = innermost(function)
+    signature = signature_of(function)
+    if next(iter(signature.parameters), None) == "self" and hasattr(function, "__get__"):
+        return _Method(functools.partial(_wrap, tracer, types), function)
+    with locating_errors(function):
+        convention = convention_for(signature, types) if types else None
+        convention = convention or own_convention(function, signature)
+    if convention is None:
+        return Polymorphic(tracer, function)
+    return _trace(tracer, function, convention)
+
+
+def _trace(tracer: Tracer, function: Any, convention: Convention) -> Computation | Value:
+    with locating_errors(function):
+        node = tracer(function, convention)
+    for trace in reversed(open_traces()):
+        if any(map(trace.binds, free_names(node))):
+            return Value(node, trace, convention)  # It means something only inside that trace.
+    jit_compile = jit_compile_of(function) if tracer is trace_graph else None
+    computation = TracedComputation(node, convention, jit_compile)
+    functools.update_wrapper(computation, function, _DESCRIPTION, ())
+    computation.__dict__["__signature__"] = convention.signature
+    return computation
+
+
+class Polymorphic:
+    """A function that is traced when it is called, once for each combination of argument types."""
+
+    def __init__(self, tracer: Tracer, function: Any) -> None:
+        functools.update_wrapper(self, function, _DESCRIPTION, ())
+        self.__signature__ = signature_of(function)
+        self._tracer = tracer
+        self._function = function
+        self._traced: dict[object, Computation | Value] = {}
+        self._lock = threading.RLock()
+
+    @tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        given = bind(self.__signature__, args, kwargs)
+        types = {slot: type_of(value, str(slot)) for slot, value in given.items()}
+        return self._instance(Convention.of_slots(self.__signature__, types))(*args, **kwargs)
+
+    def fn_for_argument_type(self, *specs: Any) -> Any:
+        """The `Computation` for these types, which are given as they are to the wrapper."""
+        return self._instance(convention_for(self.__signature__, list(map(to_type, specs))))
+
+    def __repr__(self) -> str:
+        return f"<polymorphic computation {self.__signature__}>"
+
+    def _instance(self, convention: Convention) -> Computation | Value:
+        key = (convention.slots, convention.parameter, _containers(convention))
+        with self._lock:
+            if key not in self._traced:
+                self._traced[key] = _trace(self._tracer, self._function, convention)
+            return self._traced[key]
+
+
+def _containers(convention: Convention) -> tuple[Any, ...]:
+    """Types that differ only in their containers are equal, but a function can tell them apart."""
+
+    def of(declared: Type) -> Any:
+        return getattr(declared, "container_type", None), *map(of, declared.children())
+
+    return tuple(map(of, convention.types().values()))
+
+
+class _Method:
+    """A wrapper on a method. It is applied to each instance's bound method, when first used."""
+
+    def __init__(self, wrap: Callable[[Any], Any], function: Any) -> None:
+        functools.update_wrapper(self, function, _DESCRIPTION, ())
+        self._wrap = wrap
+        self._function = function
+        self._key = f"_computation_{id(self)}"
+        self._lock = threading.RLock()
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        if instance is None:
+            return self
+        with self._lock:
+            # A shallow copy of an instance inherits its attributes, but must not share the trace.
+            traced_for, wrapped = vars(instance).get(self._key, (None, None))
+            if traced_for is not instance:
+                wrapped = self._wrap(self._function.__get__(instance, owner))
+                vars(instance)[self._key] = instance, wrapped
+            return wrapped
+
+    def __call__(self, instance: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return self.__get__(instance, type(instance))(*args, **kwargs)
+
+
+def to_function(function: Any, *types: Type) -> Node:
+    """Any callable as a node that can be called with arguments of the given types.
+
+    A plain callable is TensorFlow code, unless it turns out to use a traced value or an intrinsic.
+    """
+    if isinstance(function, Polymorphic):
+        function = function.fn_for_argument_type(*types)
+    elif not isinstance(function, Computation | Value):
+        if not callable(function):
+            raise TypeMismatchError(f"expected a function, got {function!r}")
+        function = _wrap_plain(innermost(function), types)
+    node = to_node(function)
+    if _takes(node.type_signature, types):
+        return node
+    # Its defaults, or its fields' names, may make it fit; if not, the call says what is wrong.
+    adapter = lambda *arguments: function(*arguments)  # noqa: E731
+    return trace_tree(adapter, convention_for(signature_of(adapter), types))
+
+
+def _wrap_plain(function: Any, types: Sequence[Type]) -> Computation | Value:
+    signature = signature_of(function)
+    convention = own_convention(function, signature) or convention_for(signature, types)
+    try:
+        return _trace(trace_graph, function, convention)
+    except NotTensorFlowError:
+        return _trace(trace_tree, function, convention)
+
+
+def _takes(signature: Type, types: Sequence[Type]) -> bool:
+    if not isinstance(signature, FunctionType):
+        return False
+    if signature.parameter is None or not types:
+        return signature.parameter is None and not types
+    return signature.parameter.is_assignable_from(
+        types[0] if len(types) == 1 else StructType(types)
+    )
