@@ -3,11 +3,10 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from regraft.ast.files import load, save
 from regraft.ast.placements import CLIENTS, SERVER
+from regraft.ast.files import load
 from regraft.ast.text.writing import to_text
 from regraft.ast.wire.reading import from_proto
-from regraft.ast.wire.writing import to_proto
 from regraft.errors import RegraftError
 from regraft.rewrite import (
     bottom_up,
@@ -17,6 +16,7 @@ from regraft.rewrite import (
     transform_postorder,
     transform_preorder,
 )
+from regraft.rewrite.saving import save, to_proto
 
 if TYPE_CHECKING:
     from regraft.ast.text.parsing import parse

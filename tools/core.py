@@ -20,7 +20,7 @@ SOURCES = [
     ),
     *(
         f"regraft/rewrite/{name}.py"
-        for name in ("traversal", "context", "scope", "run", "steps", "sweeps")
+        for name in ("traversal", "nearby", "context", "reads", "scope", "run", "steps", "sweeps")
     ),
 ]
 

@@ -1,4 +1,4 @@
-"""Loading and saving computations."""
+"""Loading computations, and writing files so that nothing is lost."""
 
 import os
 import re
@@ -6,12 +6,8 @@ import shutil
 import uuid
 from pathlib import Path
 
-from regraft.ast.nodes import Node, as_node
-from regraft.ast.text.words import HEADER
-from regraft.ast.text.writing import to_text
-from regraft.ast.validation import validate
+from regraft.ast.nodes import Node
 from regraft.ast.wire.reading import from_proto
-from regraft.ast.wire.writing import to_bytes
 from regraft.errors import FileError, FormatError, MissingFileError, RegraftError
 
 PathLike = str | os.PathLike[str]
@@ -43,20 +39,6 @@ def from_bytes(data: bytes, name: str) -> Node:
         raise FormatError(f"cannot load {name}: line {line} is not UTF-8 text") from None
     except RegraftError as error:
         raise type(error)(f"cannot load {name}: {error}") from None
-
-
-def save(node: Node, path: PathLike) -> None:
-    """Writes TFF's `.pb` or our `.rg`. On any failure an existing file is left as it was."""
-    as_node(node, "the first argument of save")
-    try:
-        suffix = Path(path).suffix.lower()
-        if suffix not in (".pb", ".rg"):
-            raise FormatError("its name must end in .pb (TFF's format) or .rg (text)")
-        data = to_bytes(node) if suffix == ".pb" else f"{HEADER}\n\n{to_text(node)}\n".encode()
-        validate(node, allow_free=True)
-    except RegraftError as error:
-        raise type(error)(f"cannot save {path}: {error}") from None
-    write_atomically(path, data)
 
 
 def write_atomically(path: PathLike, data: bytes) -> None:

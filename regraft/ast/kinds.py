@@ -20,8 +20,9 @@ ANY_KIND: Final[i64] = (1 << 11) - 1
 UNKNOWN_KIND: Final[i64] = 1 << 11  # A user's own subclass of Node.
 FUNCTION_REFERENCE: Final[i64] = 1 << 12  # A reference whose type holds a function.
 OPAQUE_FUNCTION: Final[i64] = 1 << 13  # Data whose type holds a function.
-PLACED: Final[i64] = 1 << 14  # A leaf or a parameter whose type holds a placement.
+PLACED: Final[i64] = 1 << 14  # A node whose type holds a placement.
 RUNS: Final[i64] = 1 << 15  # A call that is not under a lambda. Only this bit is ever cleared.
+FOREIGN_RUNTIME: Final[i64] = 1 << 16  # A compiled computation that is not TensorFlow's.
 
-UNKNOWN_INTRINSIC: Final[i64] = 1 << 16
-FIRST_INTRINSIC: Final[i64] = 17  # The position of the first of the known intrinsics' bits.
+UNKNOWN_INTRINSIC: Final[i64] = 1 << 17
+FIRST_INTRINSIC: Final[i64] = 18  # The position of the first of the known intrinsics' bits.

@@ -93,7 +93,7 @@ class Node(Term):
         return self if all(map(operator.is_, nodes, self._children)) else self._rebuild(nodes)
 
     def _rebuild(self, children: list["Node"]) -> "Node":
-        return self
+        raise unknown_node(self)
 
     def _kind(self) -> i64:
         return kinds.UNKNOWN_KIND
@@ -487,7 +487,10 @@ class CompiledComputation(Node):
         self.payload: Final[bytes] = proto
         self._name: str | None = None if name is None else as_name(name, "a computation")
         seed = mix(hash_of(runtime), hash_of(proto))
-        super().__init__(type_signature, (), kinds.COMPILED_COMPUTATION, seed)
+        mask = kinds.COMPILED_COMPUTATION | (
+            0 if runtime == "tensorflow" else kinds.FOREIGN_RUNTIME
+        )
+        super().__init__(type_signature, (), mask, seed)
 
     @property
     def name(self) -> str:

@@ -11,7 +11,7 @@ from typing import Any, Protocol
 from pyrsistent import PMap, pmap
 
 from regraft.ast.nodes import CompiledComputation, Node
-from regraft.errors import InvalidValueError
+from regraft.errors import InvalidValueError, TypeMismatchError
 
 
 class Runtime(Protocol):
@@ -35,6 +35,8 @@ def register_runtime(name: str, runtime: Runtime) -> None:
     global _registered
     if name in _BUILT_IN:
         raise InvalidValueError(f"the runtime {name!r} is built in, and cannot be replaced")
+    if not callable(getattr(runtime, "draws", None)):
+        raise TypeMismatchError(f"the runtime {name!r} has no method `draws`; see `Runtime`")
     with _registering:
         _registered = _registered.set(name, runtime)
 

@@ -71,8 +71,9 @@ class Type(Term):
     def has_abstract(self) -> bool:
         return self._contents & _ABSTRACT != 0
 
-    def is_assignable_from(self, source: "Type") -> bool:
-        """Whether a value of type `source` may stand where this type is wanted."""
+    def is_assignable_from(self, other: object) -> bool:
+        """Whether a value of type `other` may stand where this type is wanted."""
+        source = as_type(other)
         if self._contents & _ABSTRACT == 0 and equal(self, source):
             return True
         pending = [self, source]
@@ -94,8 +95,8 @@ class Type(Term):
                 pending.extend((given, wanted) if is_parameter else (wanted, given))
         return True
 
-    def is_equivalent_to(self, other: "Type") -> bool:
-        return self.is_assignable_from(other) and other.is_assignable_from(self)
+    def is_equivalent_to(self, other: object) -> bool:
+        return self.is_assignable_from(other) and as_type(other).is_assignable_from(self)
 
     def _admits(self, source: "Type") -> bool:
         """Assignability, leaving the children aside."""
@@ -174,7 +175,7 @@ class StructType(Type):
     def __iter__(self) -> Iterator[Type]:
         return iter(self._children)
 
-    def __getitem__(self, key: int | str) -> Type:
+    def __getitem__(self, key: Any) -> Any:
         return self._children[self.index_of(key) if isinstance(key, str) else key]
 
     def _label(self) -> object:
@@ -369,6 +370,8 @@ def split_fields(
             raise TypeMismatchError(f"expected the fields of a struct, got {elements!r}")
     values = list(elements)
     if names is not None:
+        if isinstance(names, str) or not hasattr(names, "__iter__"):
+            raise TypeMismatchError(f"names are a str or None for each field, got {names!r}")
         return values, tuple(names)
     found: list[Any] | None = None
     for index in range(len(values)):

@@ -4,6 +4,7 @@ from regraft.rewrite.rules import (
     call_to_block,
     drop_unused_locals,
     flatten_blocks,
+    fold_switch,
     select_from_struct,
 )
 from regraft.rewrite.strategies import bottom_up, fixpoint, named, top_down
@@ -14,7 +15,7 @@ simplify = named(
     "simplify",
     "Binds called lambdas, folds selections from structs, drops unused locals, flattens blocks.",
     fixpoint(
-        bottom_up(fixpoint(call_to_block | select_from_struct | drop_unused_locals))
+        bottom_up(fixpoint(call_to_block | select_from_struct | fold_switch | drop_unused_locals))
         >> top_down(flatten_blocks)
     ),
 )

@@ -2,14 +2,15 @@
 
 from typing import Final, final
 
-from mypy_extensions import i64
+from mypy_extensions import i64, mypyc_attr
 
 from regraft.ast.nodes import Node
 from regraft.ast.term import brief, distinct
 from regraft.errors import DivergenceError
 from regraft.rewrite.context import Context
+from regraft.rewrite.reads import Visit
 
-# A run may fire this often, plus so many times for each node of its input.
+# Unless it is given a budget, a run may fire this often, and so many times for each node of input.
 BASE_BUDGET: Final = 10_000
 BUDGET_PER_NODE: Final = 20
 # Walking and building nodes count as well, or a tree could grow for minutes on a few firings.
@@ -22,24 +23,58 @@ MAX_REVISITS: Final[i64] = 500_000
 class Source:
     """A rule, as messages speak of it."""
 
-    def __init__(self, name: str, place: str) -> None:
+    def __init__(self, name: str, place: str, function: object, scoped: bool) -> None:
         self.name: Final = name
         self.place: Final = place
+        self.function: Final = function
+        self.scoped: Final = scoped  # Whether it takes a scope.
 
     def __str__(self) -> str:
         return f"rule {self.name} ({self.place})"
 
 
 @final
+class Place:
+    """Child `index` of the node at `above`. None is the root."""
+
+    def __init__(self, above: "Place | None", index: int) -> None:
+        self.above: Final = above
+        self.index: Final = index
+
+
+@mypyc_attr(allow_interpreted_subclasses=True)
+class Watcher:
+    """Is told all that a run does. A run with no watcher pays for none of this."""
+
+    def allows(self, source: Source) -> bool:
+        """Whether the rule may be tried."""
+        return True
+
+    def tried(self, run: "Run", source: Source, before: Node, after: Node, seconds: float) -> None:
+        """`after is before` unless the rule fired."""
+
+    def begin_stage(self, run: "Run", stage: object, node: Node) -> None:
+        pass
+
+    def end_stage(self, run: "Run", stage: object, node: Node) -> None:
+        pass
+
+
+@final
 class Run:
-    def __init__(self, root: Node) -> None:
+    def __init__(self, root: Node, watchers: list[Watcher], budget: int | None) -> None:
         self.root: Final = root
-        self.context: Context | None = None  # Set while a pass whose rules take a scope is on.
+        self.watchers: Final = watchers
+        self.place: Place | None = None  # Kept only for watchers.
+        self.stamps: Final[dict[object, object]] = {}  # A watched run does not go by earlier runs.
+        # These two are set while a pass whose rules take a scope is on.
+        self.context: Context | None = None
+        self.visit: Visit | None = None
         self.firings: Final[dict[Source, int]] = {}
         self.log: list[tuple[Source, Node, Node]] | None = None
+        self.budget = budget  # The usual one is not worked out until the base is spent.
         self.work: i64 = 0
-        self.allowance: i64 = BASE_BUDGET * NODES_PER_FIRING
-        self.budget: int | None = None  # Not worked out until the base is spent.
+        self.fired_in_all: i64 = 0
 
     def fired(self, source: Source, before: Node, after: Node) -> None:
         self.firings[source] = self.firings.get(source, 0) + 1
@@ -47,23 +82,30 @@ class Run:
             self.log.append((source, before, after))
         if self.context is not None:
             self.context.replaced(before, after)
-        self.work += NODES_PER_FIRING + len(after._children)
-        if self.work > self.allowance:
-            self._overspent(source, before, after)
+        self.fired_in_all += 1
+        self.work += len(after._children)
+        if self._is_overspent():
+            self._stop(source, before, after)
 
-    def _overspent(self, source: Source, before: Node, after: Node) -> None:
+    def _is_overspent(self) -> bool:
         if self.budget is None:
+            if self.fired_in_all <= BASE_BUDGET and self.work <= BASE_BUDGET * NODES_PER_FIRING:
+                return False
             nodes = min(self.root.size, len(distinct(self.root, Node.children)) + MAX_REVISITS)
             self.budget = BASE_BUDGET + BUDGET_PER_NODE * nodes
-            self.allowance = self.budget * NODES_PER_FIRING
-            if self.work <= self.allowance:
-                return
+        walking = max(self.budget, BASE_BUDGET + min(self.root.size, MAX_REVISITS)) * int(
+            NODES_PER_FIRING
+        )
+        return int(self.fired_in_all) > self.budget or int(self.work) > walking
+
+    def _stop(self, source: Source, before: Node, after: Node) -> None:
         busiest = sorted(self.firings.items(), key=lambda entry: -entry[1])[:5]
         raise DivergenceError(
-            f"rewriting has spent its budget of {self.budget:,} firings and has not come to rest. "
-            "The busiest rules:\n"
+            f"rewriting has not come to rest within its budget, the work of {self.budget:,} "
+            "firings. The busiest rules:\n"
             + "".join([f"  {count:,} firings of {rule}\n" for rule, count in busiest])
-            + f"The last firing was of {source.name}:\n{before_and_after(before, after)}"
+            + f"The last firing was of {source.name}:\n{before_and_after(before, after)}\n"
+            "If the job really is this large, pass a higher budget=."
         )
 
 

@@ -2,14 +2,17 @@
 
 from typing import Final, final
 
+from mypy_extensions import i64
+
 from regraft.ast import kinds
-from regraft.ast.bindings import bound_names
+from regraft.ast.draws import holds_draw
 from regraft.ast.nodes import Block, Call, Lambda, Node, Reference, as_node
-from regraft.ast.occurrences import function_names, is_free, local_uses, tally_of
-from regraft.ast.tally import count_of
+from regraft.ast.occurrences import function_names, is_free
 from regraft.ast.types import as_name
 from regraft.errors import RewriteError
 from regraft.rewrite.context import Binding, Context
+from regraft.rewrite.nearby import Crossing, Nearby
+from regraft.rewrite.reads import COPIED, COUNTED, LOOKED, Visit
 
 
 @final
@@ -19,21 +22,21 @@ class Scope:
     Definitions are the already rewritten ones, and counts are those of the program as it is now.
     """
 
-    def __init__(self, context: Context, node: Node) -> None:
+    def __init__(self, context: Context, node: Node, visit: Visit | None) -> None:
         self._open_context: Context | None = context
         self._node: Final = node
-        self._own_uses: dict[str, int] | None = None
+        self._visit: Final = visit
+        self._near: Nearby | None = None
         self._own_draws: dict[str, bool] | None = None
         # The locals looked through so far: what is found in them is used as often as they are.
         self._looked_through: list[Binding] = []
 
     def definition(self, name: object) -> Node | None:
-        """The value of the local `name`, or None if it is a parameter or free.
+        """The value of the enclosing local `name`, or None if it is a parameter or free.
 
         This is for looking at. Its names may mean something else here; to copy it, use `resolve`.
         """
-        binding = self._context().look_up(as_name(name, "a local"))
-        return None if binding is None else binding.value
+        return self._look_up(as_name(name, "a local"), LOOKED).value
 
     def resolve(self, node: object) -> Node:
         """Looks through `let`: the definition behind a reference, if it can stand in its place.
@@ -41,52 +44,75 @@ class Scope:
         Any other node comes back as it is. So does a reference to a parameter, to a definition
         whose names have been bound again since, or to a draw that would then happen more often.
         """
-        context = self._context()
         given = as_node(node, "the argument of resolve")
-        binding = context.look_up(given.name) if isinstance(given, Reference) else None
-        if binding is None or binding.value is None:
+        if not isinstance(given, Reference):
             return given
-        if isinstance(self._node, (Lambda, Block)) and binding.name in self._own():
-            return given  # It may be a reference to the node's own name.
-        origin = binding.origin
-        if origin is not None and origin.value is not None and self._can_copy(origin, False):
+        binding = self._look_up(given.name, COPIED)
+        if binding.value is None:
+            return given
+        crossings = self._crossings(given)
+        if any(crossing.binds(given.name) for crossing in crossings):
+            return given
+        origin = binding.origin or binding
+        value = origin.value
+        if value is not None and self._fits(origin, crossings) and not self._is_a_draw(origin):
             self._looked_through += [binding, origin]
-            return origin.value
-        if self._can_copy(binding, True):
-            self._looked_through.append(binding)
-            return binding.value
-        return given
+            return value
+        if not self._fits(binding, crossings):
+            return given
+        if self._is_a_draw(binding) and not self._can_move(binding, crossings):
+            return given
+        self._looked_through.append(binding)
+        return binding.value
 
-    def _can_copy(self, binding: Binding, may_move_draw: bool) -> bool:
-        context, value = self._context(), binding.value
+    def _crossings(self, reference: Node) -> list[Crossing]:
+        """The binders above a reference, within the node or the definition that it came from."""
+        found = self._nearby().crossings(reference) if _binds_inside(self._node) else []
+        for passed in self._looked_through[-_RECENT:]:
+            if passed.value is not None and _binds_inside(passed.value):
+                if passed.nearby is None:
+                    passed.nearby = Nearby(passed.value)
+                found += passed.nearby.crossings(reference)
+        return found
+
+    def _fits(self, binding: Binding, crossings: list[Crossing]) -> bool:
+        value = binding.value
         assert value is not None
-        if not context.means_the_same(binding):
-            return False
-        if value._mask & kinds.RUNS == 0 or not context.draws(value):
-            return True
-        # A draw may only move: from a local that this very use keeps alive, and not into a lambda.
-        return may_move_draw and all(
-            passed.lambdas == context.lambdas() and context.uses(passed.name) == 1
-            for passed in [binding, *self._enclosing(binding)]
+        return self._context().means_the_same(binding) and not any(
+            crossing.hides_any(value) for crossing in crossings
         )
 
-    def _enclosing(self, binding: Binding) -> list[Binding]:
-        """The locals through which the rule may have come by its reference to `binding`."""
-        if is_free(binding.name, self._node):
-            return []
-        return [passed for passed in self._looked_through if passed.depth > binding.depth]
+    def _is_a_draw(self, binding: Binding) -> bool:
+        value = binding.value
+        assert value is not None
+        return value._mask & kinds.RUNS != 0 and self._draws(value, None)
+
+    def _can_move(self, binding: Binding, crossings: list[Crossing]) -> bool:
+        """A draw may move from a local that only this use keeps alive, but not into a lambda."""
+        if any(crossing.inner.is_lambda for crossing in crossings):
+            return False
+        route = [binding]
+        if not is_free(binding.name, self._node):  # The rule came by it through other locals.
+            route += [passed for passed in self._looked_through if passed.depth > binding.depth]
+        for passed in route:
+            self._note(passed, COPIED | COUNTED)
+            if passed.lambdas != self._context().lambdas() or passed.uses() != 1:
+                return False
+        return True
 
     def uses(self, name: object) -> int:
         """How many references there are to `name`, in the whole program. Never too few.
 
-        For a block, a lambda or a called lambda, that includes the names which it binds itself. If
-        `name` could mean several bindings there, their counts are added.
+        If the node binds `name` itself, or a lambda or block just inside it does, that binding
+        may be meant. Where several may be, the answer is the highest of their counts.
         """
-        context, key = self._context(), as_name(name, "a local")
-        own = self._own().get(key)
-        if own is None:
-            return context.uses(key)
-        return own + context.uses(key) if is_free(key, self._node) else own
+        key, node = as_name(name, "a local"), self._node
+        binders = self._nearby().binders.get(key, []) if _binds_inside(node) else []
+        own = [binder for binder in binders if binder.node is _binder(node)]
+        counts = [binder.uses(key) for binder in own or binders]
+        if not own or is_free(key, node):
+            counts.append(self._look_up(key, COUNTED).uses())
+        return max(counts)
 
     def fresh(self, hint: object = "v") -> str:
         """A name that occurs nowhere in the program: `hint` itself, or `hint` with a number."""
@@ -98,15 +124,49 @@ class Scope:
 
         A reference to a value that has been drawn does not draw. An unknown function may.
         """
-        context, given = self._context(), as_node(node, "the argument of draws")
-        if self._own_draws is None and function_names(given):
-            self._own_draws = _own_draws(self._node, context)
-        return context.draws(given, self._own_draws)
+        given = as_node(node, "the argument of draws")
+        self._context()
+        if given is self._node or not _binds_inside(self._node) or not function_names(given):
+            return self._draws(given, None)
+        if self._own_draws is None:
+            self._own_draws = self._inner_draws()
+        return self._draws(given, self._own_draws)
 
-    def _own(self) -> dict[str, int]:
-        if self._own_uses is None:
-            self._own_uses = _own_uses(self._node)
-        return self._own_uses
+    def _draws(self, node: Node, inner: dict[str, bool] | None) -> bool:
+        if holds_draw(node):
+            return True
+        for name in function_names(node):
+            if inner[name] if inner and name in inner else self._look_up(name, LOOKED).draws:
+                return True
+        return False
+
+    def _inner_draws(self) -> dict[str, bool]:
+        """For the names bound in the node. Only a block's own locals are known not to draw."""
+        node = self._node
+        found: dict[str, bool] = {}
+        if isinstance(node, Block):
+            found = {name: self._look_up(name, LOOKED).draws for name in function_names(node)}
+            for name, value in node.locals:
+                if value.type_signature.has_function:
+                    found[name] = found.get(name, False) or self._draws(value, found)
+        for name, binders in self._nearby().binders.items():
+            if any(binder.is_lambda or binder.node is not node for binder in binders):
+                found[name] = True
+        return found
+
+    def _nearby(self) -> Nearby:
+        if self._near is None:
+            self._near = Nearby(self._node)
+        return self._near
+
+    def _look_up(self, name: str, questions: i64) -> Binding:
+        binding = self._context().look_up(name)
+        self._note(binding, questions)
+        return binding
+
+    def _note(self, binding: Binding, questions: i64) -> None:
+        if self._visit is not None:
+            self._visit.read(binding, questions)
 
     def _context(self) -> Context:
         if self._open_context is None:
@@ -118,28 +178,12 @@ class Scope:
         self._open_context = None
 
 
+_RECENT: Final = 8
+
+
+def _binds_inside(node: Node) -> bool:
+    return node._mask & (kinds.LAMBDA | kinds.BLOCK) != 0
+
+
 def _binder(node: Node) -> Node:
     return node.function if isinstance(node, Call) and isinstance(node.function, Lambda) else node
-
-
-def _own_draws(node: Node, context: Context) -> dict[str, bool]:
-    """For the functions that a node binds itself: whether any of each name may draw."""
-    binder = _binder(node)
-    if not isinstance(binder, Block):
-        return dict.fromkeys(bound_names(binder), True)
-    found = {name: context.name_draws(name) for name in function_names(binder)}
-    for name, value in binder.locals:
-        if value.type_signature.has_function:
-            found[name] = found.get(name, False) or context.draws(value, found)
-    return found
-
-
-def _own_uses(node: Node) -> dict[str, int]:
-    binder = _binder(node)
-    counts: dict[str, int] = {}
-    if isinstance(binder, Lambda) and binder.parameter_name is not None:
-        counts[binder.parameter_name] = count_of(tally_of(binder.result), binder.parameter_name)
-    elif isinstance(binder, Block):
-        for name, count in zip(binder.names, local_uses(binder), strict=True):
-            counts[name] = counts.get(name, 0) + count
-    return counts

@@ -1,5 +1,6 @@
 """The plan behind a strategy. Each step gives back the very same node if it changed nothing."""
 
+import time
 from typing import Any, Final, final
 
 from mypy_extensions import i64, mypyc_attr
@@ -41,31 +42,42 @@ def unless_equal(before: Node, after: Node) -> Node:
 
 @final
 class RuleStep(Step):
-    def __init__(
-        self, function: Any, source: Source, kinds: i64, uris: frozenset[str], scoped: bool
-    ) -> None:
+    def __init__(self, source: Source, kinds: i64, uris: frozenset[str]) -> None:
         mask = kinds
         for uri in uris:
             bit: i64 = intrinsic_bit(uri)
             mask |= bit
-        super().__init__(kinds, uris, mask, scoped)
-        self.function: Final = function
+        super().__init__(kinds, uris, mask, source.scoped)
+        self.function: Final[Any] = source.function
         self.source: Final = source
 
     def apply(self, node: Node, run: Run) -> Node:
         if node._kind() & self.kinds == 0 and (not self.uris or called_uri(node) not in self.uris):
             return node
-        if not self.scoped:
-            result = self.attempt(node, None)
-        else:
-            scope = Scope(Context(node) if run.context is None else run.context, node)
-            result = self.attempt(node, scope)
-            scope._close(result is not node)
+        result = self.watched(node, run) if run.watchers else self.attempt(node, run)
         if result is not node:
             run.fired(self.source, node, result)
         return result
 
-    def attempt(self, node: Node, scope: Scope | None) -> Node:
+    def watched(self, node: Node, run: Run) -> Node:
+        if not all(watcher.allows(self.source) for watcher in run.watchers):
+            return node
+        start = time.perf_counter()
+        result = self.attempt(node, run)
+        seconds = time.perf_counter() - start
+        for watcher in run.watchers:
+            watcher.tried(run, self.source, node, result, seconds)
+        return result
+
+    def attempt(self, node: Node, run: Run) -> Node:
+        if not self.scoped:
+            return self.call(node, None)
+        scope = Scope(Context(node) if run.context is None else run.context, node, run.visit)
+        result = self.call(node, scope)
+        scope._close(result is not node)
+        return result
+
+    def call(self, node: Node, scope: Scope | None) -> Node:
         try:
             result: object = self.function(node) if scope is None else self.function(node, scope)
         except Exception as error:

@@ -24,7 +24,9 @@ class Strategy:
 
     def __call__(self, node: Node) -> Node:
         """The rewritten program, which is `node` itself if nothing changed."""
-        result = self._step.apply(as_node(node, f"the argument of {self.name}"), Run(node))
+        result = self._step.apply(
+            as_node(node, f"the argument of {self.name}"), Run(node, [], None)
+        )
         return unless_equal(node, restore_type(result, node.type_signature))
 
     def __rshift__(self, other: "Strategy") -> "Strategy":
@@ -38,6 +40,9 @@ class Strategy:
     def __repr__(self) -> str:
         return self.name
 
+    def __deepcopy__(self, memo: object) -> "Strategy":
+        return self
+
 
 class Rule(Strategy):
     """A function marked by `@rule`. On its own, it is tried once, on the root."""
@@ -46,11 +51,10 @@ class Rule(Strategy):
         self, function: Callable[..., Node | None], mask: int, uris: frozenset[str]
     ) -> None:
         name = getattr(function, "__name__", type(function).__name__)
-        source = Source(name, _place_of(function))
+        place = _place_of(function)
+        source = Source(name, place, function, _takes_scope(function, f"rule {name} ({place})"))
         functools.update_wrapper(self, function, updated=())
-        super().__init__(
-            RuleStep(function, source, mask, uris, _takes_scope(function, source)), name
-        )
+        super().__init__(RuleStep(source, mask, uris), name)
 
 
 def rule(*targets: type[Node] | str) -> Callable[[Callable[..., Node | None]], Rule]:
@@ -124,11 +128,14 @@ def _place_of(function: Any) -> str:
     return f"{'/'.join(Path(code.co_filename).parts[-2:])}:{code.co_firstlineno}"
 
 
-def _takes_scope(function: Any, source: Source) -> bool:
+def _takes_scope(function: Any, source: str) -> bool:
     """A parameter with a default, as in `lambda node, n=n: ...`, is the scope only if so named."""
     if not callable(function):
         raise TypeMismatchError(f"a rule must be a function, got {function!r}")
-    signature = inspect.signature(function)
+    try:
+        signature = inspect.signature(function)
+    except ValueError:
+        raise TypeMismatchError(f"{source} must be written in Python") from None
     second = list(signature.parameters.values())[1:2]
     scoped = any(
         each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)

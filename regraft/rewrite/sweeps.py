@@ -13,8 +13,9 @@ from regraft.ast.nodes import Block, Lambda, Node, unknown_node
 from regraft.ast.term import brief
 from regraft.ast.walk import Walk
 from regraft.errors import LimitError
-from regraft.rewrite.context import NOTHING_READ, Binding, Context
-from regraft.rewrite.run import MAX_REVISITS, Run
+from regraft.rewrite.context import Context
+from regraft.rewrite.reads import Visit
+from regraft.rewrite.run import MAX_REVISITS, Place, Run
 from regraft.rewrite.steps import Step, unless_equal
 
 _STAMPS_KEPT: Final = 16  # On one node.
@@ -47,14 +48,15 @@ class _Pass(Walk):
         super().__init__()
         self.step: Final = sweep.step
         self.top_down: Final = sweep.top_down
-        self.stamp: Final = sweep.stamp
+        self.is_watched: Final = bool(run.watchers)
+        self.stamp: Final = run.stamps.setdefault(sweep, object()) if run.watchers else sweep.stamp
         self.wanted: Final[i64] = sweep.mask | kinds.UNKNOWN_KIND
         self.state: Final = run
         self.results: Final[dict[int, Node]] = {}
         self.kept: Final[list[Node]] = []  # An id stays unique only while its node lives.
         # Most nodes have the same stamps, so they can share one tuple before and one after.
         self.unstamped: tuple[object, ...] = ()
-        self.stamped: tuple[object, ...] = (sweep.stamp,)
+        self.stamped: tuple[object, ...] = (self.stamp,)
 
     def is_at_rest(self, node: Node) -> bool:
         if node._mask & self.wanted == 0:
@@ -93,36 +95,20 @@ class _Pass(Walk):
         if node._kind() == kinds.UNKNOWN_KIND:
             raise unknown_node(node)
         self.state.work += 1
-        return self.step.apply(node, self.state) if self.top_down else node
+        entered = self.step.apply(node, self.state) if self.top_down else node
+        if self.is_watched:
+            self.state.place = Place(self.state.place, 0)
+        return entered
+
+    def between(self, parent: Node, index: i64, result: Node) -> None:
+        if self.is_watched and self.state.place is not None:
+            self.state.place = Place(self.state.place.above, index + 1)
 
     def close(self, entered: Node, results: list[Node] | None) -> Node:
+        if self.is_watched and self.state.place is not None:
+            self.state.place = self.state.place.above
         node = entered if results is None else entered._rebuild(results)
         return node if self.top_down else self.step.apply(node, self.state)
-
-
-@final
-class _Visit:
-    """The circumstances of one visit to a node, and in the end its result."""
-
-    def __init__(self, node: Node, context: Context) -> None:
-        self.node: Final = node
-        self.result = node
-        self.top: Final[Binding | None] = context.top()
-        self.depth: Final[i64] = len(context.stack)
-        self.floor: i64 = context.floor  # That of the parent until the visit ends, then its own.
-        self.counts_read: i64 = context.counts_read
-        self.counts_raised: Final[i64] = context.counts_raised
-
-    def end(self, result: Node, context: Context) -> None:
-        self.result = result
-        self.floor, context.floor = context.floor, min(self.floor, context.floor)
-        self.counts_read = context.counts_read - self.counts_read
-
-    def still_holds(self, context: Context) -> bool:
-        """In the same scope the rules would be told the same, unless a count they read went up."""
-        if self.top is not context.top():
-            return False
-        return self.counts_read == 0 or self.counts_raised == context.counts_raised
 
 
 @final
@@ -130,52 +116,56 @@ class _ScopedPass(_Pass):
     def __init__(self, sweep: Sweep, run: Run, context: Context) -> None:
         super().__init__(sweep, run)
         self.context: Final = context
-        self.visits: Final[list[_Visit]] = []
-        self.dependent: Final[dict[int, _Visit]] = {}  # Those that looked outside their node.
+        self.dependent: Final[dict[int, Visit]] = {}  # Those that looked outside their node.
         self.revisits: i64 = 0
 
     def enter(self, node: Node) -> Node | None:
         if self.is_at_rest(node):
             return self.skip(node)
-        context = self.context
         known = self.recall(node)
         if known is not None:
-            context.replaced(node, known)
+            self.context.replaced(node, known)
             return self.skip(known)
-        self.visits.append(_Visit(node, context))
-        context.floor = NOTHING_READ
+        self.state.visit = Visit(node, self.context, self.state.visit)
         entered = self.open(node)
         if isinstance(entered, Lambda):
-            context.bind_parameter(entered)
+            self.context.bind_parameter(entered)
         return entered
 
     def recall(self, node: Node) -> Node | None:
-        context = self.context
-        visit = self.dependent.get(id(node))
-        if visit is not None and visit.still_holds(context):
-            context.floor = min(context.floor, visit.floor)
-            context.counts_read += min(visit.counts_read, 1)
+        visit = self.dependent.get(id(node)) if node._children else None
+        if visit is not None and visit.still_holds(self.context):
+            if self.state.visit is not None:
+                visit.pass_on(self.state.visit)
             return visit.result
         if visit is not None and node._height > 2:
             self.revisits += 1
             if self.revisits > MAX_REVISITS:
                 raise LimitError(
-                    f"{brief(self.visits[0].node)} shares subtrees between so many scopes that "
-                    f"rules which look at their scope would revisit over {MAX_REVISITS:,} nodes"
+                    f"rules that look at their scope have met over {MAX_REVISITS:,} shared nodes "
+                    f"again in other scopes, in {brief(self.state.root)}"
                 )
-        return self.results.get(id(node))
+        return self.results.get(id(node)) if self.results else None
 
     def between(self, parent: Node, index: i64, result: Node) -> None:
+        super().between(parent, index, result)
         if isinstance(parent, Block):
             self.context.bind_local(parent, index, result)
 
     def leave(self, node: Node, entered: Node, results: list[Node] | None, mark: i64) -> Node:
-        visit = self.visits.pop()
-        self.context.unbind_to(visit.depth)
-        result = self.close(entered, results)
-        visit.end(result, self.context)
-        if visit.floor >= visit.depth:
+        visit, context = self.state.visit, self.context
+        assert visit is not None
+        while len(context.stack) > visit.depth:
+            visit.forget(context.unbind())
+        result = visit.result = self.close(entered, results)
+        parent = self.state.visit = visit.parent
+        visit.parent = None
+        if visit.is_self_contained():
             self.remember(node, result)
-        else:
+            return result
+        if parent is not None:
+            visit.pass_on(parent)
+        if node._children:
+            visit.answers = visit.ask_again(context)
             self.dependent[id(node)] = visit
         return result

@@ -167,12 +167,54 @@ def test_a_shared_tree_within_one_scope_is_rewritten_once():
     assert result.result == doubled(200, x)
 
 
+def test_a_shared_tree_is_rewritten_once_where_its_names_mean_the_same():
+    @rule(Reference)
+    def inline_a(node, scope):
+        return scope.resolve(node) if node.name == "a" and scope.uses("a") > 0 else None
+
+    def nest(node):
+        for _ in range(200):
+            node = let("y", node, plus(y, node))
+        return node
+
+    assert bottom_up(inline_a)(let("a", x, nest(a))).result == nest(x)
+
+
 def test_a_tree_shared_between_countless_scopes_is_refused():
-    node = a
-    for _ in range(200):
-        node = let("y", node, plus(y, node))
-    with pytest.raises(LimitError, match="so many scopes"):
-        bottom_up(inline)(let("a", x, node))
+    names = [f"v{index}" for index in range(40)]
+    node = struct(*map(ref, names))
+    for name in names:
+        node = struct(let(name, lit(0), node), let(name, lit(1), node))
+    with pytest.raises(LimitError, match="again in other scopes"):
+        bottom_up(rule(Reference)(lambda each, scope: scope.definition(each.name) and None))(node)
+
+
+def test_what_an_alias_stood_for_is_not_remembered_in_another_scope():
+    block = let("a", ref("p", [INT]), Selection(ref("a", [INT]), 0))
+    strategy = bottom_up(select_through_let)
+    strategy(fn("p", block, [INT]))
+    assert strategy(let("p", struct(lit(1)), block)).result.result == lit(1)
+
+
+@pytest.mark.parametrize(
+    ("node", "expected"),
+    [
+        (let("a", lit(1), Call(fn("y", a), x)), lit(1)),
+        (let("a", lit(1), Call(fn("a", a), x)), a),
+        (let("a", y, Call(fn("y", a), x)), a),
+        (let("a", draw, Call(fn("y", a), x)), a),
+    ],
+)
+def test_resolve_minds_the_binders_inside_the_node(node, expected):
+    call = node.result
+    assert answers(lambda scope: scope.resolve(call.function.result), node, at=call) == [expected]
+
+
+def test_uses_and_draws_mind_the_binders_inside_the_node():
+    call = Call(ref("f", UNARY), x)
+    inside = struct(fn("x", let("f", fn("y", draw), plus(call, x))))
+    found = answers(lambda s: (s.uses("x"), s.draws(call)), let("f", PURE, inside), at=inside)
+    assert found == [(2, True)]
 
 
 def test_a_scope_cannot_outlive_its_rule():
