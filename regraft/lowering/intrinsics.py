@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from regraft.ast import Type
 from regraft.lowering import arithmetic, secure
+from regraft.lowering.checks import Checks
 from regraft.lowering.columns import Stored, row, store
 from regraft.lowering.context import Context, Function
 from regraft.lowering.leaves import Value, require_dtype
@@ -104,15 +105,25 @@ def _sequence_reduce(context: Context, argument: Value, signature: Any) -> Value
     )
 
 
+def index_message(count: int) -> str:
+    return f"switch: the index {{}} is outside the range 0 to {count - 1}"
+
+
+def checked_index(checks: Checks, index: tf.Tensor, count: int) -> tf.Tensor:
+    """An index of any integer dtype as an int32 in range, even where XLA drops the check."""
+    wide = tf.cast(index, tf.int64)
+    valid = (wide >= 0) & (wide < count)
+    with checks.require(valid, index_message(count), [index]):
+        return tf.cast(tf.where(valid, wide, tf.constant(count - 1, tf.int64)), tf.int32)
+
+
 def _switch(context: Context, argument: Value, signature: Any) -> Value:
     index, branches, value = argument
     count = len(branches)
     known = tf.get_static_value(require_dtype(index, tf.int32))
     if known is not None and 0 <= known < count:
         return branches[known].call(value)
-    message = f"switch: the index {{}} is outside the range 0 to {count - 1}"
-    with context.require((index >= 0) & (index < count), message, index):
-        chosen = tf.clip_by_value(index, 0, count - 1)
+    chosen = checked_index(context.checks, index, count)
     calls = [functools.partial(branch.call, value) for branch in branches]
     return context.choose(chosen, calls, signature.result)
 
