@@ -11,6 +11,7 @@ from regraft.tracing.aggregations import (
     federated_sum,
     federated_weighted_mean,
 )
+from regraft.tracing.choice import random_choice, switch
 from regraft.tracing.intrinsics import (
     federated_apply,
     federated_broadcast,
@@ -72,8 +73,10 @@ __all__ = [
     "generic_multiply",
     "generic_plus",
     "generic_zero",
+    "random_choice",
     "sequence_map",
     "sequence_reduce",
     "sequence_sum",
+    "switch",
     "tf_computation",
 ]

@@ -154,7 +154,7 @@ def to_function(function: Any, *types: Type) -> Node:
 
     A plain callable is TensorFlow code, unless it turns out to use a traced value or an intrinsic.
     """
-    if isinstance(function, Polymorphic):
+    if hasattr(type(function), "fn_for_argument_type"):
         function = function.fn_for_argument_type(*types)
     elif not isinstance(function, Computation | Value):
         if not callable(function):

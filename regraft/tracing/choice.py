@@ -1,0 +1,192 @@
+"""Choosing one of several functions at run time, in TensorFlow code and in traced programs."""
+
+import operator
+from collections.abc import Callable, Iterable, Mapping, Set
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from regraft.ast import Literal, Node, Struct, TensorType
+from regraft.errors import InvalidValueError, TypeMismatchError
+from regraft.lowering.checks import Checks
+from regraft.lowering.intrinsics import checked_index, index_message
+from regraft.lowering.private import with_autograph
+from regraft.tracing.intrinsics import record_intrinsic
+from regraft.tracing.traces import open_traces
+from regraft.tracing.values import Value, to_node
+from regraft.tracing.wrappers import federated_computation, tf_computation, to_function
+
+Branch = Callable[[Any], Any]
+
+_INT32 = TensorType("int32")
+
+
+@tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
+def switch(index: Any, functions: Iterable[Branch], argument: Any) -> Any:
+    """`functions[index](argument)`, for an index that may be known only at run time.
+
+    No other function runs, and an index that is out of range, or negative, is an error.
+    """
+    branches = _as_branches(functions, "switch")
+    if _is_tracing_a_program():
+        return _record_switch(index, branches, argument)
+    if isinstance(index, Value | tf.Variable) or tf.is_symbolic_tensor(index):
+        index = tf.convert_to_tensor(index)
+    if tf.is_symbolic_tensor(index):
+        return _emit_switch(index, branches, argument)
+    branch = branches[_known_index(index, len(branches))]
+    return (branch if tf.executing_eagerly() else with_autograph(branch))(argument)
+
+
+def random_choice(
+    functions: Iterable[Branch], *, weights: Any = None, seed: int | None = None
+) -> "RandomChoice":
+    """A function that applies one of `functions` to its argument, drawn anew at each call.
+
+    The chances are in proportion to `weights`, or equal. Two results of `random_choice` with one
+    `seed` make the same choices when they are used in the same way.
+    """
+    return RandomChoice(functions, weights, seed)
+
+
+class RandomChoice:
+    """What `random_choice` returns."""
+
+    def __init__(self, functions: Iterable[Branch], weights: Any, seed: int | None) -> None:
+        self._branches = _as_branches(functions, "random_choice")
+        self._bounds = _bounds(weights, len(self._branches))
+        self._generator = None if seed is None else _generator(seed)
+
+    @tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
+    def __call__(self, argument: Any) -> Any:
+        draw = tf_computation(self._draw) if _is_tracing_a_program() else self._draw
+        return switch(draw(), self._branches, argument)
+
+    def fn_for_argument_type(self, *specs: Any) -> Any:
+        """The choice as a tree, so that an intrinsic which is given it keeps the branches apart."""
+        return federated_computation(self, *specs)
+
+    @tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
+    def _draw(self) -> tf.Tensor:
+        return tf.reduce_sum(tf.cast(self._uniform() >= self._bounds, tf.int32))
+
+    def _uniform(self) -> tf.Tensor:
+        """A number in [0, 1). A seeded op is a stream, so each place of use gets its own seed."""
+        if self._generator is None:
+            return tf.random.uniform([], dtype=tf.float64)
+        if tf.executing_eagerly():
+            return tf.constant(self._generator.random(), tf.float64)
+        first, second = self._generator.integers(1, 2**63, size=2).tolist()
+        shape = tf.constant([], tf.int32)
+        return tf.raw_ops.RandomUniform(shape=shape, dtype=tf.float64, seed=first, seed2=second)
+
+
+def _is_tracing_a_program() -> bool:
+    return bool(open_traces()) and tf.executing_eagerly()
+
+
+def _as_branches(functions: Any, caller: str) -> tuple[Branch, ...]:
+    if not isinstance(functions, Iterable) or isinstance(functions, Mapping | Set):
+        raise TypeMismatchError(f"{caller}: expected a list of functions, got {functions!r}")
+    branches = tuple(functions)
+    if not branches:
+        raise InvalidValueError(f"{caller}: there are no functions to choose from")
+    for position, branch in enumerate(branches):
+        if not callable(branch):
+            raise TypeMismatchError(f"{caller}: functions[{position}] is not callable: {branch!r}")
+    return branches
+
+
+def _known_index(index: Any, count: int) -> int:
+    array = np.asarray(index)
+    if type(index) is not int and (array.shape or array.dtype.kind not in "iu"):
+        raise TypeMismatchError(f"switch: the index must be one integer, got {index!r}")
+    if not 0 <= array.item() < count:
+        raise InvalidValueError(index_message(count).format(array.item()))
+    return int(array.item())
+
+
+def _as_index(index: tf.Tensor) -> tf.Tensor:
+    if not index.dtype.is_integer or not index.shape.is_compatible_with([]):
+        found = f"{index.dtype.name} of shape {index.shape}"
+        raise TypeMismatchError(f"switch: the index must be one integer, got {found}")
+    return index if index.shape.rank == 0 else tf.ensure_shape(index, [])
+
+
+def _emit_switch(index: tf.Tensor, branches: tuple[Branch, ...], argument: Any) -> Any:
+    results: list[Any] = []
+
+    def traced(position: int) -> Callable[[], Any]:
+        def run() -> Any:
+            results.append(with_autograph(branches[position])(argument))
+            _require_alike(results[0], results[-1], position)
+            return results[-1]
+
+        return run
+
+    chosen = checked_index(Checks(), _as_index(index), len(branches))
+    return tf.switch_case(chosen, list(map(traced, range(len(branches)))))
+
+
+def _require_alike(first: Any, other: Any, position: int) -> None:
+    """Shapes may differ between branches; structures and dtypes may not."""
+
+    def dtype_name(leaf: Any) -> str | None:
+        if leaf is None or isinstance(leaf, tf.data.Dataset):
+            return None
+        return str((leaf if tf.is_tensor(leaf) else tf.convert_to_tensor(leaf)).dtype.name)
+
+    expected, found = (tf.nest.map_structure(dtype_name, each) for each in (first, other))
+    if expected != found:
+        raise TypeMismatchError(
+            f"switch: functions[{position}] returns {found}, but functions[0] returns {expected}"
+        )
+
+
+def _record_switch(index: Any, branches: tuple[Branch, ...], argument: Any) -> Value:
+    value = to_node(argument)
+    if value.type_signature.has_placement:
+        raise TypeMismatchError(
+            f"switch cannot take the placed type {value.type_signature}; "
+            "choose inside the function of a federated_map"
+        )
+    functions = Struct([to_function(branch, value.type_signature) for branch in branches])
+    return record_intrinsic("switch", _index_node(index, len(branches)), functions, value)
+
+
+def _index_node(index: Any, count: int) -> Node:
+    if not isinstance(index, Value):
+        return Literal(_known_index(index, count), _INT32)
+    declared = index.type_signature
+    if not isinstance(declared, TensorType) or declared == _INT32:
+        return to_node(index, _INT32, "the index of switch")
+    # A plain cast would wrap some indices that are out of range back into it.
+    narrow = tf_computation(lambda wide: tf.saturate_cast(_as_index(wide), tf.int32), declared)
+    return to_node(narrow(index))
+
+
+def _bounds(weights: Any, count: int) -> np.ndarray[Any, Any]:
+    """Where each function's share of [0, 1) ends, but for the last. A weight of 0 has no share."""
+    expected = f"random_choice: expected a weight for each of the {count} functions"
+    try:
+        shares = np.ones(count) if weights is None else np.asarray(weights)
+        shares = shares.astype(np.float64, casting="same_kind")
+    except (TypeError, ValueError, NotImplementedError):
+        raise TypeMismatchError(f"{expected}, as numbers known now; got {weights!r}") from None
+    if shares.shape != (count,):
+        raise InvalidValueError(f"{expected}, got {weights!r}")
+    if not (np.isfinite(shares).all() and (shares >= 0).all() and shares.any()):
+        raise InvalidValueError(
+            f"random_choice: weights must be finite, not negative and not all 0; got {weights!r}"
+        )
+    totals = np.cumsum(shares / shares.max())
+    bounds: np.ndarray[Any, Any] = totals[:-1] / totals[-1]
+    return bounds
+
+
+def _generator(seed: Any) -> np.random.Generator:
+    try:
+        return np.random.default_rng(operator.index(seed) % 2**64)
+    except TypeError:
+        raise TypeMismatchError(f"random_choice: the seed must be an int, got {seed!r}") from None
