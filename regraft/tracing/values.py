@@ -204,6 +204,7 @@ def _is_container(value: Any) -> bool:
 
 def _constant_sequence(value: Any, declared: SequenceType, place: str) -> Node:
     """No literal is a sequence, so a graph makes it."""
+    current_trace()  # In TensorFlow code, `value` may belong to the graph around it.
 
     def dataset() -> Any:
         return present_symbolic(read_symbolic(value, declared, place), declared)
