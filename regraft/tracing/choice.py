@@ -1,5 +1,6 @@
 """Choosing one of several functions at run time, in TensorFlow code and in traced programs."""
 
+import logging
 import operator
 from collections.abc import Callable, Iterable, Mapping, Set
 from typing import Any
@@ -36,7 +37,7 @@ def switch(index: Any, functions: Iterable[Branch], argument: Any) -> Any:
     if tf.is_symbolic_tensor(index):
         return _emit_switch(index, branches, argument)
     branch = branches[_known_index(index, len(branches))]
-    return (branch if tf.executing_eagerly() else with_autograph(branch))(argument)
+    return branch(argument) if tf.executing_eagerly() else _call_in_graph(branch, argument)
 
 
 def random_choice(
@@ -114,12 +115,25 @@ def _as_index(index: tf.Tensor) -> tf.Tensor:
     return index if index.shape.rank == 0 else tf.ensure_shape(index, [])
 
 
+def _call_in_graph(branch: Branch, argument: Any) -> Any:
+    """AutoGraph warns of lambdas that share a line, as those of a list do, and runs them as is."""
+
+    def is_news(record: logging.LogRecord) -> bool:
+        return "multiple definitions with identical signatures" not in record.getMessage()
+
+    tf.get_logger().addFilter(is_news)
+    try:
+        return with_autograph(branch)(argument)
+    finally:
+        tf.get_logger().removeFilter(is_news)
+
+
 def _emit_switch(index: tf.Tensor, branches: tuple[Branch, ...], argument: Any) -> Any:
     results: list[Any] = []
 
     def traced(position: int) -> Callable[[], Any]:
         def run() -> Any:
-            results.append(with_autograph(branches[position])(argument))
+            results.append(_call_in_graph(branches[position], argument))
             _require_alike(results[0], results[-1], position)
             return results[-1]
 
@@ -161,9 +175,12 @@ def _index_node(index: Any, count: int) -> Node:
     declared = index.type_signature
     if not isinstance(declared, TensorType) or declared == _INT32:
         return to_node(index, _INT32, "the index of switch")
-    # A plain cast would wrap some indices that are out of range back into it.
-    narrow = tf_computation(lambda wide: tf.saturate_cast(_as_index(wide), tf.int32), declared)
-    return to_node(narrow(index))
+    return to_node(tf_computation(_narrowed, declared)(index))
+
+
+def _narrowed(index: tf.Tensor) -> tf.Tensor:
+    """A plain cast would wrap some indices that are out of range back into it."""
+    return tf.saturate_cast(tf.cast(_as_index(index), tf.int64), tf.int32)
 
 
 def _bounds(weights: Any, count: int) -> np.ndarray[Any, Any]:

@@ -52,14 +52,14 @@ everywhere = pytest.mark.parametrize(
 
 
 @everywhere
-@pytest.mark.parametrize("dtype", [tf.int32, tf.int64, tf.uint8])
+@pytest.mark.parametrize("dtype", [tf.int32, tf.int64, tf.uint64])
 def test_the_index_chooses_or_fails(run, dtype):
     def choose(index):
         return switch(index, ADD, tf.constant(10))
 
     assert run(choose, tf.constant([2, 0, 1], dtype)) == [12, 10, 11]
     errors = (InvalidValueError, ExecutionError, tf.errors.InvalidArgumentError)
-    for index in {tf.int32: [3, -1], tf.int64: [2**32], tf.uint8: [255]}[dtype]:
+    for index in {tf.int32: [3, -1], tf.int64: [2**32], tf.uint64: [2**63 + 1]}[dtype]:
         with pytest.raises(errors, match="outside the range 0 to 2"):
             run(choose, tf.constant([0, index], dtype))
 
@@ -152,6 +152,12 @@ def test_structures_pass_and_shapes_may_differ(wrap):
 def test_results_that_disagree_are_named(other):
     with pytest.raises(TypeMismatchError, match=r"functions\[1\] returns"):
         tf.function(lambda i: switch(i, [tf.identity, other], i))(tf.constant(0))
+
+
+def test_a_list_of_lambdas_gives_no_warning(caplog):
+    choose = random_choice([lambda x: x * 2, lambda x: x + x])
+    assert in_dataset(choose, tf.constant([4])) == [8]
+    assert not caplog.records
 
 
 def test_xla_drops_the_check():
