@@ -44,6 +44,8 @@ def main(path: str) -> None:
     os.dup2(2, 1)
     proto = computation_pb2.Computation.FromString(Path(path).read_bytes())
     computation = tff.framework.deserialize_computation(proto)
+    if b"federated_secure_" in proto.SerializeToString():  # The default runtime has none of them.
+        tff.backends.test.set_sync_test_cpp_execution_context()
     print(json.dumps("started"), file=replies)
     argument = convert(json.loads(sys.stdin.readline()), computation.type_signature.parameter)
     print(json.dumps("ready"), file=replies)

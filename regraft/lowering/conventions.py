@@ -1,5 +1,6 @@
 """How the arguments of a Python call make up a computation's one parameter, and back."""
 
+import contextlib
 import inspect
 import keyword
 from collections.abc import Callable, Mapping, Sequence
@@ -80,9 +81,10 @@ class Convention:
         try:
             return read(fields[0] if self.whole else fields, self.parameter)
         except TypeMismatchError:
-            if self.whole or not self._may_be_whole(args, kwargs):
-                raise
-            return read(args[0], self.parameter)
+            if not self.whole and self._may_be_whole(args, kwargs):
+                with contextlib.suppress(TypeMismatchError):
+                    return read(args[0], self.parameter)
+            raise
 
     def _may_be_whole(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
         if self.whole:

@@ -5,6 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 from tensorflow.core.protobuf import saved_model_pb2, saved_object_graph_pb2
+from tensorflow.python import pywrap_tfe
 from tensorflow.python.autograph.core import ag_ctx
 from tensorflow.python.autograph.impl import api
 from tensorflow.python.eager import context
@@ -42,10 +43,17 @@ def jit_compile_of(function: Any) -> bool | None:
     return option if isinstance(option, bool) else None
 
 
-def with_autograph(function: Callable[..., Any]) -> Callable[..., Any]:
-    """`function` as `tf.function` runs it: an `if`, `for` or `while` on tensors becomes ops."""
+def call_as_traced(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    """Calls `function` as `tf.function` would, even under `tf.init_scope`.
+
+    An `if`, `for` or `while` on tensors becomes ops, and gradient tapes record.
+    """
     enabled = ag_ctx.ControlStatusCtx(ag_ctx.Status.ENABLED)
-    converted: Callable[..., Any] = api.convert(recursive=True, conversion_ctx=enabled)(
-        lambda *args, **kwargs: function(*args, **kwargs)
-    )
-    return converted
+    converted = api.convert(recursive=True, conversion_ctx=enabled)(function)
+    was_stopped = pywrap_tfe.TFE_Py_TapeSetIsStopped()
+    pywrap_tfe.TFE_Py_TapeSetRestartOnThread()
+    try:
+        return converted(*args, **kwargs)
+    finally:
+        if was_stopped:
+            pywrap_tfe.TFE_Py_TapeSetStopOnThread()

@@ -1,16 +1,18 @@
 """TensorFlow code as a `CompiledComputation`."""
 
+import gc
+import weakref
 from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 
 from regraft.ast import CompiledComputation, Type
-from regraft.errors import InvalidValueError, TypeMismatchError
+from regraft.errors import InvalidValueError, LoweringError, TypeMismatchError
 from regraft.lowering.compiling import compile_function
 from regraft.lowering.conventions import Convention
 from regraft.lowering.leaves import Value, require_data
-from regraft.lowering.private import with_autograph
+from regraft.lowering.private import call_as_traced
 from regraft.lowering.symbolic import present_symbolic, read_symbolic, type_of
 
 
@@ -23,26 +25,57 @@ def trace_graph(function: Callable[..., Any], convention: Convention) -> Compile
                 "use federated_computation, or federated_map"
             )
         require_data(parameter, "the parameter of TensorFlow code")
+    node, variables = _trace(function, convention)
+    # Only a second trace tells a variable that the function keeps from one that a cache holds.
+    if _any_alive(variables) and not _makes_again(len(variables), function, convention):
+        raise LoweringError(
+            "the function keeps a variable that it made, but a computation has no state; "
+            "build a new model or variable before wrapping the code that uses it"
+        )
+    return node
+
+
+def _trace(
+    function: Callable[..., Any], convention: Convention
+) -> tuple[CompiledComputation, list[weakref.ref[Any]]]:
+    parameter = convention.parameter
+    variables: list[weakref.ref[Any]] = []
+
+    def local_variable(create: Callable[..., Any], **options: Any) -> Any:
+        """A variable that is made in the graph belongs to it, and starts afresh at each call."""
+        if tf.executing_eagerly():
+            return create(**options)
+        if not callable(start := options["initial_value"]):
+            options["initial_value"] = lambda: start  # Only so does it take a tensor of the graph.
+        variable = create(**options | {"experimental_enable_variable_lifting": False})
+        variables.append(weakref.ref(variable))
+        return variable
 
     def run(argument: Value) -> tuple[Value, Type]:
         fields = () if parameter is None else [argument] if convention.whole else argument
         call = convention.spread(list(map(present_symbolic, fields, convention.types().values())))
-        with tf.variable_creator_scope(_local_variable):
-            result = require_result(with_autograph(function)(*call.args, **call.kwargs))
+        with tf.variable_creator_scope(local_variable):
+            result = require_result(call_as_traced(function, call.args, call.kwargs))
         declared = type_of(result, "result")
         return read_symbolic(result, declared, "result"), declared
 
-    return compile_function(run, parameter)
+    return compile_function(run, parameter), variables
+
+
+def _any_alive(variables: list[weakref.ref[Any]]) -> bool:
+    if any(variable() is not None for variable in variables):
+        gc.collect()
+    return any(variable() is not None for variable in variables)
+
+
+def _makes_again(count: int, function: Callable[..., Any], convention: Convention) -> bool:
+    try:
+        return len(_trace(function, convention)[1]) == count
+    except (TypeError, ValueError, LoweringError):  # It reached into the graph of the first trace.
+        return False
 
 
 def require_result(result: Any) -> Any:
     if result is None:
         raise InvalidValueError("the function returned None; a computation must return a value")
     return result
-
-
-def _local_variable(create: Callable[..., Any], **options: Any) -> Any:
-    """A variable that is made in the graph belongs to it, and starts afresh at each call."""
-    if not tf.executing_eagerly():
-        options["experimental_enable_variable_lifting"] = False
-    return create(**options)

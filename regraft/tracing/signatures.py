@@ -36,8 +36,13 @@ def signature_of(function: Callable[..., Any]) -> Signature:
         found = function.function_type.parameters
         return Signature([Parameter(name, found[name].kind) for name in _saved_types(function)])
     if isinstance(function, _TF_FUNCTION):
-        parameters = function.function_type.parameters.values()
-        return Signature([Parameter(p.name, p.kind, default=p.default) for p in parameters])
+        defaults = function.function_spec.default_values
+        return Signature(
+            [
+                Parameter(name, parameter.kind, default=defaults.get(name, Parameter.empty))
+                for name, parameter in function.function_type.parameters.items()
+            ]
+        )
     try:
         return inspect.signature(function)
     except ValueError:  # Some built-in functions do not tell.

@@ -1,0 +1,279 @@
+"""What `tf_computation` can wrap, and where a computation can be called."""
+
+import collections
+import copy
+import dataclasses
+import functools
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import regraft
+from regraft import CLIENTS, federated_computation, tf_computation
+from regraft.ast import FederatedType, SequenceType
+from regraft.errors import InvalidValueError, LoweringError, TypeMismatchError
+
+Pair = collections.namedtuple("Pair", "z a")
+
+
+@dataclasses.dataclass
+class Box:
+    z: int
+    a: float
+
+
+def test_python_control_flow_on_tensors_is_converted():
+    @tf_computation(tf.int32)
+    def triangle(n):
+        total = 0
+        for index in tf.range(n + 1):
+            if index > 0:
+                total += index
+        return total
+
+    assert triangle(4) == 10
+
+
+@pytest.mark.parametrize(
+    "value", [Pair(1, 2.0), Box(1, 2.0), {"z": 1, "a": 2.0}, [1, 2.0], (1, (2.0, ()))]
+)
+def test_containers_come_back(value):
+    result = tf_computation(lambda x: x)(value)
+    assert (result, type(result)) == (value, type(value))
+
+
+def test_types_may_be_written_in_many_ways():
+    spec = Box(np.int64, {"s": tf.TensorSpec([None], tf.string), "m": (tf.float32, [2, 2])})
+    sizes = tf_computation(lambda box: box.z + tf.size(box.a["s"], tf.int64), spec)
+    assert str(sizes.type_signature) == "(<z=int64,a=<s=str[?],m=float32[2,2]>> -> int64)"
+    assert sizes(Box(1, {"m": [[1, 2], [3, 4]], "s": ["a", "b"]})) == 3
+
+
+def test_a_tf_function_keeps_its_signature_and_its_compiler():
+    @tf.function(input_signature=[tf.TensorSpec([None]), tf.TensorSpec([])], jit_compile=True)
+    def scale(x, by):
+        return x * by
+
+    wrapped = tf_computation(scale)
+    assert str(wrapped.type_signature) == "(<x=float32[?],by=float32> -> float32[?])"
+    assert wrapped([1.0, 2.0], by=3.0).tolist() == [3.0, 6.0]
+    assert b"_XlaMustCompile" in wrapped.node.payload
+    assert wrapped.function_spec.jit_compile == wrapped.function_spec.ON
+    text = tf.function(lambda x: tf.strings.as_string(x), jit_compile=True)
+    with pytest.raises(regraft.RegraftError, match="AsString|XLA|compile"):
+        tf_computation(text, tf.int32)(1)
+
+
+class Adder(tf.Module):
+    def __init__(self, amount):
+        super().__init__()
+        self.amount = amount
+
+    def add(self, x):
+        return x + self.amount
+
+    def __call__(self, x):
+        return x + self.amount
+
+    @tf.function(input_signature=[tf.TensorSpec([], tf.int32)])
+    def traced(self, x):
+        return x + self.amount
+
+    @tf_computation(tf.int32)
+    def decorated(self, x):
+        return x + self.amount
+
+    @tf_computation
+    def polymorphic(self, x):
+        return x + self.amount
+
+
+def test_any_callable_will_do():
+    adder = Adder(5)
+    by_keyword = functools.partial(lambda amount, x: x + amount, amount=5)
+    for function in (adder.add, adder, functools.partial(Adder.add, adder), by_keyword):
+        assert tf_computation(function, tf.int32)(1) == 6
+    assert str(tf_computation(adder.traced).type_signature) == "(int32 -> int32)"
+    assert tf_computation(adder.traced)(x=1) == 6
+    assert tf_computation(tf.add, tf.int32, tf.int32)(1, 2) == 3
+    assert tf_computation(tf_computation(adder.add), tf.int32)(1) == 6
+
+
+def test_a_decorated_method_is_traced_for_each_instance():
+    one, two = Adder(1), Adder(2)
+    assert (one.decorated(1), two.decorated(1), Adder.decorated(two, 2)) == (2, 3, 4)
+    assert one.decorated is one.decorated
+    assert (one.polymorphic(1), two.polymorphic(0.5)) == (2, 2.5)
+    other = copy.copy(one)
+    other.amount = 10
+    assert other.decorated(1) == 11
+
+
+def test_a_saved_function_has_the_types_of_its_spec(tmp_path):
+    module = tf.Module()
+    module.weight = tf.Variable(3.0)
+    specs = tf.TensorSpec([None], name="x"), tf.TensorSpec([], name="y")
+    module.declared = tf.function(lambda x, y=1.0: x * module.weight + y, input_signature=specs)
+    module.__call__ = tf.function(lambda x, flag=True: x * module.weight)
+    module.__call__.get_concrete_function(specs[0])
+    tf.saved_model.save(module, tmp_path, signatures=module.declared)
+    loaded = tf.saved_model.load(tmp_path)
+
+    declared = tf_computation(loaded.declared)
+    assert str(declared.type_signature) == "(<x=float32[?],y=float32> -> float32[?])"
+    assert (declared([1.0]), declared([1.0], y=2.0)) == ([4.0], [5.0])
+    assert str(tf_computation(loaded).type_signature) == "(float32[?] -> float32[?])"
+    assert tf_computation(loaded)([2.0]) == [6.0]
+    serving = tf_computation(loaded.signatures["serving_default"])
+    assert serving(x=[1.0], y=2.0) == {"output_0": [5.0]}
+
+
+def test_captured_tensors_and_variables_are_frozen():
+    tensor, variable = tf.constant(2.0), tf.Variable(3.0)
+    product = tf_computation(lambda: tensor * variable)
+    variable.assign(100.0)
+    assert product() == 6.0
+    with pytest.raises(LoweringError, match="assigns the captured variable"):
+        tf_computation(lambda: variable.assign_add(1.0))
+
+
+def test_a_variable_made_inside_starts_afresh():
+    traces = []
+
+    @tf_computation(tf.float32)
+    def step(x):
+        traces.append(1)
+        total = tf.Variable(x)
+        total.assign_add(1.0)
+        return total
+
+    assert [step(1.0), step(1.0), step(5.0)] == [2.0, 2.0, 6.0]
+    assert len(traces) == 1
+
+
+def test_tables_work_inside_and_are_refused_outside():
+    def table():
+        return tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(["a"], [7]), -1)
+
+    find = tf_computation(lambda key: table().lookup(key), tf.string)
+    assert (find("a"), find("b")) == (7, -1)
+    outside = table()
+    with pytest.raises(LoweringError, match="create it inside"):
+        tf_computation(lambda key: outside.lookup(key), tf.string)
+
+
+def test_keras_models():
+    def model():
+        dense = keras.layers.Dense(1, kernel_initializer="ones")
+        return keras.Sequential([keras.Input([2]), dense])
+
+    batch = (tf.float32, [None, 2])
+    assert tf_computation(model(), batch)([[1.0, 2.0]]) == [[3.0]]
+    assert tf_computation(lambda x: model()(x), batch)([[1.0, 2.0]]) == [[3.0]]
+
+
+def test_a_variable_that_would_outlive_its_trace_is_refused():
+    layer = keras.layers.Dense(1)
+    with pytest.raises(LoweringError, match="build"):
+        tf_computation(layer, (tf.float32, [None, 2]))
+
+
+@pytest.mark.parametrize("container", [Pair, collections.OrderedDict, dict])
+def test_datasets_in_and_out(container):
+    def field(element, name):
+        return getattr(element, name) if container is Pair else element[name]
+
+    @tf_computation(SequenceType(container(z=tf.int32, a=tf.int32)))
+    def spread(data):
+        def step(*parts):
+            return container(z=field(parts[0], "z") * 10, a=field(parts[0], "a"))
+
+        return data.map(step)
+
+    assert str(spread.type_signature) == "(<z=int32,a=int32>* -> <z=int32,a=int32>*)"
+    assert spread([(1, 2), (3, 4)]) == [container(z=10, a=2), container(z=30, a=4)]
+    for given in ((1, 2), {"a": 2, "z": 1}, Pair(1, 2)):
+        outer = tf_computation(lambda: spread(tf.data.Dataset.from_tensors(given)))  # noqa: B023
+        assert outer() == [container(z=10, a=2)]
+
+
+def test_a_captured_dataset():
+    data = tf.data.Dataset.range(4)
+    assert tf_computation(lambda: data.reduce(np.int64(0), tf.add))() == 6
+
+
+def test_sparse_and_ragged_tensors():
+    ragged = tf.ragged.constant([[1, 2], [], [3]])
+    doubled = tf_computation(lambda x: x * 2)
+    assert doubled(ragged).to_list() == [[2, 4], [], [6]]
+    sparse = tf.sparse.from_dense([[0, 5], [0, 0]])
+    assert tf.sparse.to_dense(doubled(sparse)).numpy().tolist() == [[0, 10], [0, 0]]
+    rows = tf_computation(lambda: tf.data.Dataset.from_tensors(ragged))
+    total = tf_computation(lambda: rows().reduce(0, lambda n, x: n + tf.reduce_sum(x)))
+    assert total() == 6
+
+
+def test_a_tape_inside_records():
+    def slope(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = tf_computation(lambda x: x * x)(x) * x
+        return tape.gradient(y, x)
+
+    assert federated_computation(lambda: tf_computation(slope)(2.0))() == 12.0
+
+
+def test_a_call_inside_a_function_has_a_gradient():
+    cube = tf_computation(lambda x: x**3)
+    mean = federated_computation(
+        lambda x: regraft.federated_mean(regraft.federated_map(cube, x)),
+        FederatedType(tf.float32, CLIENTS),
+    )
+
+    @tf.function
+    def slopes(x):
+        with tf.GradientTape(persistent=True) as tape:
+            tape.watch(x)
+            results = cube(x), mean([x, 1.0])
+        return [tape.gradient(result, x) for result in results]
+
+    assert slopes(tf.constant(2.0)) == [12.0, 6.0]
+
+
+def test_a_call_inside_a_dataset_map():
+    add = tf_computation(lambda x, y=10: x + y, tf.int64, tf.int64)
+    loaded = regraft.lower(regraft.parse("(x:int64 -> generic_multiply(<x,x>))"))
+    data = tf.data.Dataset.range(3).map(lambda x: add(loaded(x)))
+    assert list(data.as_numpy_iterator()) == [10, 11, 14]
+
+
+def test_clients_and_sequences_inside_a_function():
+    clients = FederatedType(SequenceType(tf.int32), CLIENTS)
+    totals = federated_computation(regraft.sequence_sum, clients)
+    call = tf.function(lambda x: totals([[x, 1], tf.data.Dataset.from_tensors(x), []]))
+    assert call(tf.constant(5)) == [6, 5, 0]
+
+
+def test_a_wrong_argument_inside_a_function_keeps_its_class():
+    double = tf_computation(lambda x: x * 2, tf.int32)
+    with pytest.raises(TypeMismatchError, match=r"(?s)test_tensorflow_code.py.*expected int32"):
+        tf.function(lambda x: double(x))(tf.constant(1.0))
+
+
+@pytest.mark.parametrize(
+    ("attempt", "error", "message"),
+    [
+        (lambda: tf_computation(lambda: None), InvalidValueError, "returned None"),
+        (lambda: tf_computation(lambda: {"a": object()}), TypeMismatchError, "result.a: expected"),
+        (lambda: tf_computation(lambda: 1, tf.int32), TypeMismatchError, "do not match"),
+        (lambda: tf_computation(lambda x, y: 1, tf.int32), TypeMismatchError, "do not match"),
+        (lambda: tf_computation(lambda x, y: 1, Pair(int, int)), TypeMismatchError, "do not match"),
+        (lambda: tf_computation(tf.int32)(5), TypeMismatchError, "expected a function"),
+        (lambda: tf_computation(abs, FederatedType(int, CLIENTS)), TypeMismatchError, "placed"),
+    ],
+)
+def test_refusals(attempt, error, message):
+    with pytest.raises(error, match=message):
+        attempt()
