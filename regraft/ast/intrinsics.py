@@ -261,7 +261,7 @@ def _widened(left: Type, right: Type, levels: int = 32) -> Type:
 
 
 def _instantiate(pattern: Type, variables: Variables, given: Type | None = None) -> Type:
-    """As in TFF, the functions in the argument `given` keep their own parameter types."""
+    """As in TFF, the functions in the argument `given` keep the types of their own parameters."""
     if isinstance(pattern, AbstractType):
         return variables[pattern.label]
     found = (None,) * len(pattern.children()) if given is None else given.children()
@@ -271,6 +271,8 @@ def _instantiate(pattern: Type, variables: Variables, given: Type | None = None)
     ]
     if isinstance(pattern, FunctionType) and given is not None:
         parts[:-1] = given.children()[:-1]
+        if isinstance(pattern.parameter, StructType):  # TFF refuses names that the pattern lacks.
+            parts[0] = StructType(parts[0].children())
     return pattern.with_children(parts)
 
 

@@ -4,6 +4,7 @@ In between, a value is *plain*: a tensor is a NumPy value (`bytes` for a scalar 
 is a tuple, a sequence and a `{T}@CLIENTS` value are lists, and an all-equal value is its member.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -111,7 +112,7 @@ def contain(fields: list[Any], declared: StructType) -> Any:
     if container is None or (issubclass(container, Mapping) and not all_named):
         return named if named and all_named else tuple(fields)
     if issubclass(container, Mapping):
-        return container(named)
+        return container(None, named) if container is defaultdict else container(named)
     if issubclass(container, list | tuple) and not hasattr(container, "_fields"):
         return container(fields)
     container = getattr(container, "from_nested_row_splits", container)  # A ragged tensor.

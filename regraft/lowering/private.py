@@ -1,16 +1,20 @@
 """Everything that Regraft uses of TensorFlow's private API."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import tensorflow as tf
 from tensorflow.core.protobuf import saved_model_pb2, saved_object_graph_pb2
 from tensorflow.python import pywrap_tfe
-from tensorflow.python.autograph.core import ag_ctx
+from tensorflow.python.autograph.core import ag_ctx, config
 from tensorflow.python.autograph.impl import api
 from tensorflow.python.eager import context
 from tensorflow.python.ops import resource_variable_ops
 from tensorflow.python.saved_model import nested_structure_coder
+
+# Users' functions call ours under AutoGraph, which would otherwise rewrite Regraft's own code.
+config.CONVERSION_RULES = (config.DoNotConvert("regraft"), *config.CONVERSION_RULES)
 
 FunctionSpec: Any = saved_object_graph_pb2.FunctionSpec
 
@@ -43,17 +47,19 @@ def jit_compile_of(function: Any) -> bool | None:
     return option if isinstance(option, bool) else None
 
 
-def call_as_traced(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-    """Calls `function` as `tf.function` would, even under `tf.init_scope`.
-
-    An `if`, `for` or `while` on tensors becomes ops, and gradient tapes record.
-    """
+def with_autograph(function: Callable[..., Any]) -> Any:
+    """`function` as `tf.function` runs it: an `if`, `for` or `while` on tensors becomes ops."""
     enabled = ag_ctx.ControlStatusCtx(ag_ctx.Status.ENABLED)
-    converted = api.convert(recursive=True, conversion_ctx=enabled)(function)
+    return api.convert(recursive=True, conversion_ctx=enabled)(function)
+
+
+@contextlib.contextmanager
+def tapes_recording() -> Iterator[None]:
+    """`tf.init_scope` pauses every gradient tape of the thread, even one that is opened later."""
     was_stopped = pywrap_tfe.TFE_Py_TapeSetIsStopped()
     pywrap_tfe.TFE_Py_TapeSetRestartOnThread()
     try:
-        return converted(*args, **kwargs)
+        yield
     finally:
         if was_stopped:
             pywrap_tfe.TFE_Py_TapeSetStopOnThread()

@@ -21,7 +21,7 @@ from regraft.lowering.context import Context
 from regraft.lowering.dataflow import Body
 from regraft.lowering.emit import emit
 from regraft.lowering.layout import from_tensors, specs
-from regraft.lowering.leaves import Value, map_leaves
+from regraft.lowering.leaves import Value, leaf_types, map_leaves
 
 _SCALARS = (bool, int, float, complex, str, bytes)
 _COMPOSITES = (tf.data.Dataset, tf.SparseTensor, tf.RaggedTensor)
@@ -38,7 +38,8 @@ def type_of(value: Any, place: str = "argument") -> Type:
         return type_of(tf.convert_to_tensor(value))
     if (fields := named_fields(value)) is not None:
         types = [type_of(field, f"{place}.{name}") for name, field in fields]
-        return StructType(types, type(value), names=[name for name, _ in fields])
+        # TensorFlow's wrappers of a module's containers give the wrapped class as `__class__`.
+        return StructType(types, value.__class__, names=[name for name, _ in fields])
     if isinstance(value, list | tuple):
         types = [type_of(field, f"{place}[{index}]") for index, field in enumerate(value)]
         return StructType(types, list if isinstance(value, list) else tuple)
@@ -115,7 +116,6 @@ def _read_dataset(dataset: tf.data.Dataset, element: Type, place: str) -> Stream
     if found == element and _is_in_wire_order(found):
         return Streamed(tf.data.experimental.to_variant(dataset), element)
 
-    @tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
     def components(*parts: Any) -> tuple[tf.Tensor, ...]:
         whole = parts if type(dataset.element_spec) is tuple else parts[0]
         return tuple(datasets.to_components(read_symbolic(whole, element, place + "[*]"), element))
@@ -149,10 +149,11 @@ def present_symbolic(value: Value, declared: Type) -> Any:
 
 
 def _present_dataset(variant: tf.Tensor, element: Type) -> tf.data.Dataset:
-    @tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
     def assemble(*components: Any) -> Any:
         return _element(datasets.from_components(iter(components), element), element)
 
+    if not leaf_types(element):
+        raise TypeMismatchError(f"a dataset cannot have elements of {element}, with no tensor")
     flat = datasets.component_specs(element)
     if _is_in_wire_order(element):
         return tf.data.experimental.from_variant(variant, assemble(*flat))

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from regraft.ast import Node, Struct, StructType, TensorType, Type, call_intrinsic
@@ -115,10 +116,18 @@ def _for_each_leaf(setting: Any, member: Type, place: str) -> Node:
     if not isinstance(member, StructType):
         if isinstance(found, StructType):
             raise TypeMismatchError(f"{place}: expected one integer for {member}, got {found}")
-        return to_node(setting, place=place)
+        # TFF's backends need a setting of the value's dtype, which a Python integer can take.
+        return to_node(_in_dtype(setting, member), place=place)
     if isinstance(found, TensorType):
         setting = [setting] * len(member)
     elif isinstance(setting, Value):
         setting = fields_of(setting)
     parts = [_for_each_leaf(*field) for field in split_struct(setting, member, place)]
     return Struct(parts, names=member.names)
+
+
+def _in_dtype(setting: Any, member: Type) -> Any:
+    if type(setting) is not int or not isinstance(member, TensorType):
+        return setting
+    fits = member.dtype.kind in "iu" and 0 <= setting <= np.iinfo(member.dtype).max
+    return member.dtype.type(setting) if fits else setting

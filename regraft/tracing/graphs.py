@@ -12,7 +12,7 @@ from regraft.errors import InvalidValueError, LoweringError, TypeMismatchError
 from regraft.lowering.compiling import compile_function
 from regraft.lowering.conventions import Convention
 from regraft.lowering.leaves import Value, require_data
-from regraft.lowering.private import call_as_traced
+from regraft.lowering.private import tapes_recording, with_autograph
 from regraft.lowering.symbolic import present_symbolic, read_symbolic, type_of
 
 
@@ -54,8 +54,8 @@ def _trace(
     def run(argument: Value) -> tuple[Value, Type]:
         fields = () if parameter is None else [argument] if convention.whole else argument
         call = convention.spread(list(map(present_symbolic, fields, convention.types().values())))
-        with tf.variable_creator_scope(local_variable):
-            result = require_result(call_as_traced(function, call.args, call.kwargs))
+        with tf.variable_creator_scope(local_variable), tapes_recording():
+            result = require_result(with_autograph(function)(*call.args, **call.kwargs))
         declared = type_of(result, "result")
         return read_symbolic(result, declared, "result"), declared
 

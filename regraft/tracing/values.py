@@ -144,6 +144,8 @@ def to_node(value: Any, declared: Type | None = None, place: str = "argument") -
     values is zipped if a placed struct is wanted.
     """
     if not isinstance(value, Value | Computation):
+        if not tf.executing_eagerly():
+            current_trace()  # Refuses, before a tensor of some graph is taken for a constant.
         return _build(value, type_of(value, place) if declared is None else declared, place)
     node = value.node if isinstance(value, Computation) else _expression(value)
     found = node.type_signature

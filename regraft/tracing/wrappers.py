@@ -96,9 +96,15 @@ class Polymorphic:
 
     @tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        given = bind(self.__signature__, args, kwargs)
+        signature = self.__signature__
+        given = bind(signature, args, kwargs)
+        for name, parameter in signature.parameters.items():
+            if parameter.default is None and given.get(name) is None:
+                given.pop(name, None)  # None has no type, and is the same as leaving it out.
         types = {slot: type_of(value, str(slot)) for slot, value in given.items()}
-        return self._instance(Convention.of_slots(self.__signature__, types))(*args, **kwargs)
+        convention = Convention.of_slots(signature, types)
+        call = convention.spread(list(given.values()))
+        return self._instance(convention)(*call.args, **call.kwargs)
 
     def fn_for_argument_type(self, *specs: Any) -> Any:
         """The `Computation` for these types, which are given as they are to the wrapper."""

@@ -43,7 +43,7 @@ def test_defaults_and_keyword_only_parameters(wrap):
         assert computation(c=5, b=4, a=1) == (1, 4, 5)
         with pytest.raises(TypeMismatchError, match="too many"):
             computation(1, 2, 3)
-        with pytest.raises(TypeMismatchError, match="missing.*'a'"):
+        with pytest.raises(TypeMismatchError, match=r"missing.*'a'"):
             computation(b=1)
     assert wrap(function, int)(1) == (1, 2, 3)
     with pytest.raises(TypeMismatchError, match="'b' was given no type"):
@@ -95,3 +95,9 @@ def test_a_loaded_program_binds_as_its_spec_says(text, arguments, signature):
     assert decode(spec.fullargspec).args == list(arguments)
     assert decode(spec.input_signature) == signature
     assert computation(**arguments) == computation(*arguments.values())
+
+
+@both
+def test_none_is_the_same_as_a_default_of_none(wrap):
+    last = wrap(lambda x, y=None, z=0: (x if y is None else y, z))
+    assert (last(1, None, 5), last(1, 2)) == ((1, 5), (2, 0))

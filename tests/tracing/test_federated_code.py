@@ -7,7 +7,7 @@ import pytest
 import tensorflow as tf
 
 import regraft as rg
-from regraft import CLIENTS, SERVER, federated_computation, tf_computation
+from regraft import SERVER, federated_computation, tf_computation
 from regraft.ast import FederatedType, FunctionType, SequenceType, free_names, validate
 from regraft.errors import MissingFieldError, ScopeError, TypeMismatchError
 from tests.tracing.programs import PROGRAMS, clients
@@ -178,3 +178,25 @@ def test_what_leaks_from_a_trace_is_refused():
             attempt()
     with pytest.raises(ScopeError, match="inside a federated_computation"):
         rg.federated_value(1, SERVER)
+
+
+def test_a_plain_callable_may_use_intrinsics():
+    @federated_computation(clients(SequenceType(int)))
+    def program(data):
+        totals = rg.federated_map(rg.sequence_sum, data)
+        return rg.federated_map(lambda x: rg.generic_plus(x, x), totals)
+
+    assert program([[1, 2], [5]]) == [6, 10]
+
+
+def test_a_fold_is_declared_without_the_names_that_tff_refuses():
+    program = federated_computation(lambda s: rg.sequence_reduce(s, 0, tf.add), SequenceType(int))
+    ((_, call),) = program.node.result.locals
+    assert str(call.function.type_signature) == "(<int32*,int32,(<int32,int32> -> int32)> -> int32)"
+
+
+def test_a_modulus_may_be_too_large_for_the_values():
+    program = federated_computation(
+        lambda x: rg.federated_secure_modular_sum(x, 200), clients(np.int8)
+    )
+    assert program([-1, -100]) == 99

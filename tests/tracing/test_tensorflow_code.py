@@ -62,7 +62,7 @@ def test_a_tf_function_keeps_its_signature_and_its_compiler():
     assert b"_XlaMustCompile" in wrapped.node.payload
     assert wrapped.function_spec.jit_compile == wrapped.function_spec.ON
     text = tf.function(lambda x: tf.strings.as_string(x), jit_compile=True)
-    with pytest.raises(regraft.RegraftError, match="AsString|XLA|compile"):
+    with pytest.raises(regraft.RegraftError, match=r"AsString|XLA|compile"):
         tf_computation(text, tf.int32)(1)
 
 
@@ -277,3 +277,10 @@ def test_a_wrong_argument_inside_a_function_keeps_its_class():
 def test_refusals(attempt, error, message):
     with pytest.raises(error, match=message):
         attempt()
+
+
+def test_unusual_mappings():
+    module = tf.Module()
+    module.parts = {"a": [tf.constant(1)]}
+    assert tf_computation(lambda: module.parts)() == {"a": [1]}
+    assert tf_computation(lambda x: x)(collections.defaultdict(int, a=1)) == {"a": 1}
