@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from examples import fedavg
 from regraft import lower, parse
 from regraft.ast import Call, SequenceType
 from regraft.errors import FileError, LoweringError
@@ -55,6 +56,17 @@ def test_models_run_without_regraft(tmp_path):
         for result in results:
             recorded.assert_matches(result, run.result)
     assert answers[len(runs) :] == [[[2500 * x for x in values]] * 3 for values in inputs]
+
+
+def test_the_fedavg_example_runs_without_regraft_for_any_number_of_clients(tmp_path):
+    train_round = fedavg.train_round
+    train_round.export(tmp_path)
+    arguments = [(fedavg.initial_model(), fedavg.make_clients(count)) for count in (1, 10, 37)]
+    requests = [(tmp_path, train_round.type_signature, (each,), None) for each in arguments]
+    for argument, results in zip(arguments, serve_elsewhere(requests), strict=True):
+        expected = np.hstack(tf.nest.flatten(train_round(*argument)))
+        for result in results:
+            np.testing.assert_allclose(np.hstack(tf.nest.flatten(result)), expected, rtol=1e-5)
 
 
 def test_a_dataset_that_outlives_its_variables_is_refused(tmp_path):
