@@ -35,9 +35,11 @@ def secure_sums(value):
 
 def sequences(data):
     squares = rg.sequence_map(lambda x: x * x, data)
-    start = rg.federated_value(100, CLIENTS)
-    totals = rg.sequence_reduce(squares, 0, tf.add), rg.sequence_reduce(data, start, tf.add)
-    return rg.federated_sum(totals)
+    return rg.federated_sum(rg.sequence_reduce(squares, 0, tf.add))
+
+
+def placed_zero(data):
+    return rg.federated_sum(rg.sequence_reduce(data, rg.federated_value(100, CLIENTS), tf.add))
 
 
 def aggregate(data):
@@ -53,7 +55,7 @@ def aggregate(data):
 def select(keys):
     table = rg.federated_eval(lambda: tf.constant([10, 20, 30]), SERVER)
     chosen = rg.federated_select(keys, 2, table, lambda rows, key: rows[key])
-    return rg.federated_sum(rg.sequence_reduce(chosen, 0, tf.add))
+    return rg.federated_sum(rg.federated_map(lambda rows: rows.reduce(0, tf.add), chosen))
 
 
 def captures(offset, data):
@@ -86,9 +88,13 @@ PROGRAMS = {
         [{"a": 6, "b": 9}, {"a": 1, "b": 9}],
         [7, 18, 7, 18, 2, 3],
     ),
-    sequences: ([clients(SequenceType(np.int32))], [[1, 2], [3]], [14, 206]),
+    sequences: ([clients(SequenceType(np.int32))], [[1, 2], [3]], [14]),
+    placed_zero: ([clients(SequenceType(np.int32))], [[1, 2], [3]], [206]),
     aggregate: ([clients(np.float32)], [1.0, 5.0], [3.0]),
     select: ([clients((np.int32, [2]))], [[0, 2], [1, 1]], [80]),
     captures: ([np.int32, clients(np.int32)], [100, [1, 2]], [203]),
     variables: ([clients(np.int32)], [1, 2], [6]),
 }
+
+# TFF's runtime fails on these two even when TFF traces them itself.
+RUN_BY_TFF = {f: case for f, case in PROGRAMS.items() if f not in (placed_zero, captures)}

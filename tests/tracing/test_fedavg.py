@@ -9,7 +9,7 @@ import pytest
 import regraft
 from benchmarks import tff_peer
 from examples import fedavg
-from tests.tracing.programs import PROGRAMS
+from tests.tracing.programs import RUN_BY_TFF
 
 needs_tff = pytest.mark.skipif(
     "TFF_PYTHON" not in os.environ, reason="set TFF_PYTHON to a Python that has TFF 0.87"
@@ -39,12 +39,12 @@ def test_tff_gives_the_same_round(tmp_path):
 
 @needs_tff
 def test_tff_runs_the_other_programs(tmp_path):
-    parts = [regraft.federated_computation(f, *types) for f, (types, _, _) in PROGRAMS.items()]
+    parts = [regraft.federated_computation(f, *types) for f, (types, _, _) in RUN_BY_TFF.items()]
 
     @regraft.federated_computation([part.type_signature.parameter for part in parts])
     def together(arguments):
         return [part(argument) for part, argument in zip(parts, arguments, strict=True)]
 
-    arguments = [argument for _, argument, _ in PROGRAMS.values()]
-    expected = [leaf for _, _, leaves in PROGRAMS.values() for leaf in leaves]
+    arguments = [argument for _, argument, _ in RUN_BY_TFF.values()]
+    expected = [leaf for _, _, leaves in RUN_BY_TFF.values() for leaf in leaves]
     assert on_tff(together, arguments, tmp_path) == expected
