@@ -54,6 +54,10 @@ class UnknownNodeError(RegraftError, NotImplementedError):
 class RewriteError(RegraftError):
     """A rule raised, or broke what a rewrite must keep."""
 
+    def __init__(self, message: str, source: object = None) -> None:
+        super().__init__(message)
+        self.source = source  # The rule at fault, if there is just one.
+
 
 class RuleResultError(RewriteError, TypeError):
     """A rule returned something that is no node, or a node of another type."""

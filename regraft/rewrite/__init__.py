@@ -2,7 +2,7 @@
 
 from regraft.rewrite import passes, rules
 from regraft.rewrite.scope import Scope
-from regraft.rewrite.strategies import Strategy, bottom_up, fixpoint, rule, top_down
+from regraft.rewrite.strategies import Strategy, bottom_up, fixpoint, from_callback, rule, top_down
 from regraft.rewrite.traversal import transform_postorder, transform_preorder
 
 __all__ = [
@@ -10,6 +10,7 @@ __all__ = [
     "Strategy",
     "bottom_up",
     "fixpoint",
+    "from_callback",
     "passes",
     "rule",
     "rules",

@@ -42,6 +42,14 @@ class Place:
         self.index: Final = index
 
 
+def path_of(place: Place | None) -> tuple[int, ...]:
+    path: list[int] = []
+    while place is not None:
+        path.append(place.index)
+        place = place.above
+    return tuple(path[::-1])
+
+
 @mypyc_attr(allow_interpreted_subclasses=True)
 class Watcher:
     """Is told all that a run does. A run with no watcher pays for none of this."""

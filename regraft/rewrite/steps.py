@@ -27,6 +27,16 @@ class Step:
     def apply(self, node: Node, run: Run) -> Node:
         raise NotImplementedError
 
+    def parts(self) -> list["Step"]:
+        return []
+
+
+def rule_steps(step: Step) -> list["RuleStep"]:
+    """The rules in a step, each once, in order."""
+    if isinstance(step, RuleStep):
+        return [step]
+    return list(dict.fromkeys([rule for part in step.parts() for rule in rule_steps(part)]))
+
 
 def called_uri(node: Node) -> str | None:
     if isinstance(node, Call):
@@ -82,19 +92,22 @@ class RuleStep(Step):
             result: object = self.function(node) if scope is None else self.function(node, scope)
         except Exception as error:
             raise RewriteError(
-                f"{self.source} raised {type(error).__name__}: {error}\n  on: {brief(node)}"
+                f"{self.source} raised {type(error).__name__}: {error}\n  on: {brief(node)}",
+                self.source,
             ) from error
         if result is None or result is node:
             return node
         if not isinstance(result, Node):
             raise RuleResultError(
-                f"{self.source} must return a node or None; for {brief(node)} it gave {result!r}"
+                f"{self.source} must return a node or None; for {brief(node)} it gave {result!r}",
+                self.source,
             )
         old, new = node.type_signature, result.type_signature
         if new is not old and not equal(old, new) and not old.is_assignable_from(new):
             raise RuleResultError(
                 f"{self.source} changed the type from {brief(old)} to {brief(new)}\n"
-                f"{before_and_after(node, result)}\nA replacement may only narrow the type."
+                f"{before_and_after(node, result)}\nA replacement may only narrow the type.",
+                self.source,
             )
         return unless_equal(node, result)
 
@@ -109,6 +122,9 @@ class _Several(Step):
         uris = frozenset([uri for step in steps for uri in step.uris])
         super().__init__(kinds, uris, mask, any(step.scoped for step in steps))
         self.steps: Final = steps
+
+    def parts(self) -> list[Step]:
+        return self.steps
 
 
 @final

@@ -4,13 +4,14 @@ import functools
 import inspect
 from collections.abc import Callable
 from pathlib import Path
+from types import CodeType
 from typing import Any
 
 from regraft.ast import kinds
 from regraft.ast.nodes import KIND_OF_CLASS, Node, as_node
 from regraft.errors import TypeMismatchError
 from regraft.rewrite.restoring import restore_type
-from regraft.rewrite.run import Run, Source
+from regraft.rewrite.run import Run, Source, Watcher
 from regraft.rewrite.steps import Chain, Choice, Fixpoint, RuleStep, Step, unless_equal
 from regraft.rewrite.sweeps import Sweep
 
@@ -18,14 +19,18 @@ from regraft.rewrite.sweeps import Sweep
 class Strategy:
     """A way of rewriting a program that keeps its meaning and its type: `strategy(node)`."""
 
-    def __init__(self, step: Step, name: str) -> None:
+    def __init__(self, step: Step, name: str, is_local: bool = False) -> None:
         self._step = step
+        self._is_local = is_local  # Whether it only ever looks at the root.
         self.name = name
 
     def __call__(self, node: Node) -> Node:
         """The rewritten program, which is `node` itself if nothing changed."""
+        return self._run(node, [], None)
+
+    def _run(self, node: Node, watchers: list[Watcher], budget: int | None) -> Node:
         result = self._step.apply(
-            as_node(node, f"the argument of {self.name}"), Run(node, [], None)
+            as_node(node, f"the argument of {self.name}"), Run(node, watchers, budget)
         )
         return unless_equal(node, restore_type(result, node.type_signature))
 
@@ -54,7 +59,7 @@ class Rule(Strategy):
         place = _place_of(function)
         source = Source(name, place, function, _takes_scope(function, f"rule {name} ({place})"))
         functools.update_wrapper(self, function, updated=())
-        super().__init__(RuleStep(source, mask, uris), name)
+        super().__init__(RuleStep(source, mask, uris), name, is_local=True)
 
 
 def rule(*targets: type[Node] | str) -> Callable[[Callable[..., Node | None]], Rule]:
@@ -81,6 +86,24 @@ def rule(*targets: type[Node] | str) -> Callable[[Callable[..., Node | None]], R
     return lambda function: Rule(function, mask, uris)
 
 
+def from_callback(transform: Callable[[Node], tuple[Node, bool]]) -> Rule:
+    """A rule from a TFF-style callback: `bottom_up` of it does what `transform_postorder` would."""
+    if not callable(transform):
+        raise TypeMismatchError(f"expected a strategy or a callback, got {transform!r}")
+
+    @functools.wraps(transform, updated=())
+    def adapted(node: Node) -> Node | None:
+        match transform(node):
+            case (Node() as result, modified):
+                return result if modified else None
+            case other:
+                raise TypeMismatchError(
+                    f"a callback returns (node, modified), not {other!r}; is @rule(...) missing?"
+                )
+
+    return rule(Node)(adapted)
+
+
 def bottom_up(strategy: Strategy) -> Strategy:
     """One pass that rewrites a node's children, left to right, and then the node."""
     return Strategy(Sweep(step_of(strategy), top_down=False), f"bottom_up({strategy.name})")
@@ -93,7 +116,7 @@ def top_down(strategy: Strategy) -> Strategy:
 
 def fixpoint(strategy: Strategy) -> Strategy:
     """Repeats a strategy until it changes nothing. A cycle, or growth without end, is an error."""
-    return Strategy(Fixpoint([step_of(strategy)]), f"fixpoint({strategy.name})")
+    return Strategy(Fixpoint([step_of(strategy)]), f"fixpoint({strategy.name})", strategy._is_local)
 
 
 def named(name: str, law: str, strategy: Strategy) -> Strategy:
@@ -118,11 +141,15 @@ def _combine(kind: type[Chain | Choice], sign: str, *operands: Strategy) -> Stra
         steps += step.steps if isinstance(step, kind) else [step]
         is_mixed = isinstance(step, Chain | Choice) and not isinstance(step, kind)
         names.append(f"({operand.name})" if is_mixed and " " in operand.name else operand.name)
-    return Strategy(kind(steps), f" {sign} ".join(names))
+    return Strategy(kind(steps), f" {sign} ".join(names), all(each._is_local for each in operands))
+
+
+def code_of(function: Any) -> CodeType | None:
+    return getattr(inspect.unwrap(getattr(function, "func", function)), "__code__", None)
 
 
 def _place_of(function: Any) -> str:
-    code = getattr(inspect.unwrap(getattr(function, "func", function)), "__code__", None)
+    code = code_of(function)
     if code is None:
         return type(function).__module__
     return f"{'/'.join(Path(code.co_filename).parts[-2:])}:{code.co_firstlineno}"

@@ -29,6 +29,9 @@ class Sweep(Step):
         self.top_down: Final = top_down
         self.stamp: Final = object()
 
+    def parts(self) -> list[Step]:
+        return [self.step]
+
     def apply(self, node: Node, run: Run) -> Node:
         outer = run.context
         if self.scoped:

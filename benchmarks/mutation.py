@@ -1,0 +1,54 @@
+"""How well `check` tells wrong rules from right ones: `python -m benchmarks.mutation`."""
+
+import argparse
+import statistics
+import time
+import warnings
+
+from benchmarks.slips import SLIPS
+from regraft.testing import Counterexample, NeverFired, check
+
+
+def outcome(strategy, seed):
+    """What `check` raised, if anything, and the seconds that it took."""
+    start = time.process_time()
+    try:
+        check(strategy, seed=seed)
+    except (Counterexample, NeverFired) as error:
+        return error, time.process_time() - start
+    return None, time.process_time() - start
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--only", choices=["wrong", "right"])
+    options = parser.parse_args()
+    warnings.simplefilter("ignore")
+    for seed in range(options.seeds):
+        if options.only != "right":
+            results = {name: outcome(make(True), seed) for name, make in SLIPS.items()}
+            caught = {n: r for n, r in results.items() if isinstance(r[0], Counterexample)}
+            seconds = [each for _, each in results.values()]
+            sizes = [error.before.size for error, _ in caught.values()]
+            print(
+                f"seed {seed}: caught {len(caught)} of {len(results)} wrong rules; "
+                f"median {statistics.median(seconds):.2f} s (most {max(seconds):.1f}), "
+                f"median {statistics.median(sizes):g} nodes (most {max(sizes)})"
+            )
+            for name in results.keys() - caught.keys():
+                print(f"  missed {name}" + " (never fired)" * bool(results[name][0]))
+        if options.only != "wrong":
+            results = {name: outcome(make(False), seed) for name, make in SLIPS.items()}
+            alarms = {name: error for name, (error, _) in results.items() if error}
+            median = statistics.median(each for _, each in results.values())
+            print(
+                f"seed {seed}: passed {len(results) - len(alarms)} of {len(results)} right rules; "
+                f"median {median:.2f} s"
+            )
+            for name, error in alarms.items():
+                print(f"  {name}: {error}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,38 @@
+"""Tests of a rule on one term, written in the language's own text."""
+
+from regraft.ast import Node, alpha_equal, validate
+from regraft.ast.text.parsing import parse
+from regraft.rewrite import Strategy
+from regraft.rewrite.strategies import step_of
+from regraft.testing.claims import everywhere
+from regraft.testing.reports import program_text, table
+
+
+def assert_rewrites(strategy: Strategy, before: Node | str, after: Node | str) -> None:
+    """The strategy turns `before` into `after`, up to renaming. A rule is applied bottom-up."""
+    __tracebackhide__ = True
+    given, expected, result = _applied(strategy, before, after)
+    if not alpha_equal(result, expected) or result is given:
+        rows = [("before", given), ("expected", expected), ("got", result)]
+        what = "did not fire" if result is given else "gave another result"
+        raise AssertionError(_message(f"{strategy.name} {what}", rows))
+
+
+def assert_unchanged(strategy: Strategy, term: Node | str) -> None:
+    """The strategy leaves `term` alone. A rule is applied bottom-up."""
+    __tracebackhide__ = True
+    given, _, result = _applied(strategy, term, term)
+    if result is not given:
+        rows = [("before", given), ("after", result)]
+        raise AssertionError(_message(f"{strategy.name} should not have fired", rows))
+
+
+def _applied(strategy: Strategy, *terms: Node | str) -> tuple[Node, Node, Node]:
+    step_of(strategy)
+    given, expected = (parse(term) if isinstance(term, str) else term for term in terms)
+    validate(given, allow_free=True)
+    return given, expected, everywhere(strategy)(given)
+
+
+def _message(title: str, rows: list[tuple[str, Node]]) -> str:
+    return f"{title}\n{table([(label, program_text(node)) for label, node in rows])}"

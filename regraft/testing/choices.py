@@ -1,0 +1,68 @@
+"""Where a generator gets its choices: Hypothesis, or a seed. The first option is the simplest."""
+
+import random
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from hypothesis import strategies as st
+
+Option = TypeVar("Option")
+
+
+class Choices:
+    def below(self, count: int) -> int:
+        raise NotImplementedError
+
+    def nested(self, make: Callable[[], Option]) -> Option:
+        """`make()`, whose choices belong together."""
+        return make()
+
+    def one_of(self, options: Sequence[Option]) -> Option:
+        return options[self.below(len(options))]
+
+    def chance(self, percent: int) -> bool:
+        return self.below(100) >= 100 - percent
+
+    def weighted(self, options: Sequence[tuple[int, Option]]) -> Option:
+        ticket = self.below(sum(weight for weight, _ in options))
+        for weight, option in options:
+            ticket -= weight
+            if ticket < 0:
+                return option
+        raise AssertionError("a ticket is below the sum of the weights")
+
+
+class Seeded(Choices):
+    """Many times faster than drawing from Hypothesis, for a search that shrinks trees itself."""
+
+    def __init__(self, seed: int | str) -> None:
+        self._random = random.Random(seed).random
+
+    def below(self, count: int) -> int:
+        return int(self._random() * count)
+
+
+class Drawn(Choices):
+    def __init__(self, draw: st.DrawFn) -> None:
+        self._draw = draw
+
+    def below(self, count: int) -> int:
+        return self._draw(st.integers(0, count - 1))
+
+    def nested(self, make: Callable[[], Option]) -> Option:
+        """Tells Hypothesis where a subterm begins and ends, so that it can delete or hoist it."""
+        result: Option = self._draw(_span(lambda _: make()))
+        return result
+
+
+@st.composite
+def _span(draw: st.DrawFn, make: Callable[[st.DrawFn], Any]) -> Any:
+    return make(draw)
+
+
+def strategy_of(make: Callable[[Choices], Option]) -> st.SearchStrategy[Option]:
+    @st.composite
+    def generated(draw: st.DrawFn) -> Option:
+        return make(Drawn(draw))
+
+    return generated()

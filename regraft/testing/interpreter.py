@@ -1,0 +1,193 @@
+"""The reference interpreter: what programs mean, said as plainly as possible.
+
+It shares no evaluation code with the lowering, so that each is a test of the other. A tensor is a
+NumPy value, a struct a tuple, a sequence a list, and a function a Python callable. A value at the
+server is its member, and one at the clients is a list with an entry for each, all-equal or not.
+"""
+
+from collections.abc import Callable, Generator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from pyrsistent import PMap, pmap
+
+from regraft.ast import (
+    CLIENTS,
+    Block,
+    Call,
+    CompiledComputation,
+    FederatedType,
+    FunctionType,
+    Intrinsic,
+    Lambda,
+    Literal,
+    Node,
+    Reference,
+    Selection,
+    Struct,
+    StructType,
+    Type,
+    validate,
+)
+from regraft.ast.runtimes import find_runtime
+from regraft.ast.term import brief
+from regraft.ast.values import count_clients, present_value, read_arguments, require_clients
+from regraft.errors import ExecutionError, LimitError
+from regraft.testing.meanings import MEANINGS, zeros
+
+MAX_EVALUATED_NODES = 20_000_000
+
+Names = PMap[str, Any]
+
+
+def evaluate(node: Node, argument: Any = None, *, num_clients: int | None = None) -> Any:
+    """Runs a closed program in NumPy. It takes and gives the same values as `lower(node)` does.
+
+    TensorFlow is imported only if the program calls one of its graphs.
+    """
+    validate(node)
+    signature = signature_of(node)
+    plain = read_arguments(signature.parameter, [] if argument is None else [argument], {})
+    clients = count_clients(plain, signature.parameter, num_clients)
+    require_clients(signature.result, clients)
+    result = Interpreter(clients).run(node, plain)
+    return present_value(collapsed(result, signature.result), signature.result)
+
+
+def signature_of(program: Node) -> FunctionType:
+    """A program that is not a function counts as one with no parameter."""
+    declared = program.type_signature
+    return declared if isinstance(declared, FunctionType) else FunctionType(None, declared)
+
+
+@dataclass(frozen=True)
+class Failure:
+    """The value of a call that failed. It is raised only if something needs it."""
+
+    error: ExecutionError
+
+
+@dataclass(frozen=True)
+class Closure:
+    interpreter: "Interpreter"
+    function: Lambda
+    names: Names
+
+    def __call__(self, argument: Any) -> Any:
+        return self.interpreter.value(self.function.result, self.inside(argument))
+
+    def inside(self, argument: Any) -> Names:
+        name = self.function.parameter_name
+        return self.names if name is None else self.names.set(name, argument)
+
+
+class Interpreter:
+    def __init__(self, clients: int) -> None:
+        self.clients = clients
+        self.groups = 1  # Into how many `federated_aggregate` splits the clients, and then merges.
+        self.has_failed = False
+
+    def run(self, program: Node, argument: Any) -> Any:
+        if program.size > MAX_EVALUATED_NODES:
+            raise LimitError(
+                f"the interpreter evaluates each occurrence of a shared node, and {brief(program)} "
+                f"has more than {MAX_EVALUATED_NODES:,}"
+            )
+        with np.errstate(all="ignore"):
+            value = self.value(program, pmap())
+            if isinstance(program.type_signature, FunctionType):
+                value = needed(value)(self._spread(argument, program.type_signature.parameter))
+        return needed(value)
+
+    def value(self, node: Node, names: Names) -> Any:
+        """Runs `_steps` on a stack of its own, so that the depth of the tree does not matter."""
+        stack, result = [self._steps(node, names)], None
+        while stack:
+            try:
+                stack.append(self._steps(*stack[-1].send(result)))
+                result = None
+            except StopIteration as finished:
+                stack.pop()
+                result = finished.value
+        return result
+
+    def _steps(self, node: Node, names: Names) -> Generator[tuple[Node, Names], Any, Any]:
+        """The meaning of a node. Read `(yield child, names)` as the value of the child."""
+        match node:
+            case Reference(name):
+                return names[name]
+            case Literal(value):
+                return value
+            case Struct(elements):
+                values = []
+                for element in elements:
+                    values.append((yield element, names))
+                return tuple(values)
+            case Selection(source, index):
+                struct = yield source, names
+                return struct if isinstance(struct, Failure) else struct[index]
+            case Call(callee, given):
+                function = yield callee, names
+                argument = None if given is None else (yield given, names)
+                if isinstance(function, Closure):
+                    return (yield function.function.result, function.inside(argument))
+                return function if isinstance(function, Failure) else function(argument)
+            case Lambda():
+                return Closure(self, node, names)
+            case Block(locals_, result):
+                for name, local in locals_:
+                    names = names.set(name, (yield local, names))
+                return (yield result, names)
+            case Intrinsic("generic_zero"):
+                return zeros(node.type_signature, self.clients)
+            case Intrinsic() | CompiledComputation():
+                return lambda argument: self._attempt(node, argument)
+        return Failure(ExecutionError(f"{brief(node)} has no value: only a backend can supply it"))
+
+    def _attempt(self, function: Intrinsic | CompiledComputation, argument: Any) -> Any:
+        try:
+            return needed(self.call(function, needed(argument)))
+        except ExecutionError as error:
+            self.has_failed = True
+            return Failure(error)
+
+    def call(self, function: Intrinsic | CompiledComputation, argument: Any) -> Any:
+        if isinstance(function, Intrinsic):
+            if function.uri not in MEANINGS:
+                raise ExecutionError(f"{function.uri} is not a known intrinsic")
+            return MEANINGS[function.uri](self, argument, function.type_signature)
+        runtime = find_runtime(function.runtime)
+        if runtime is None:
+            raise ExecutionError(f"{function} needs the unknown runtime {function.runtime!r}")
+        return runtime.run(function, argument)
+
+    def apply(self, function: Callable[[Any], Any], argument: Any) -> Any:
+        """How an intrinsic calls a function."""
+        return needed(function(argument))
+
+    def _spread(self, value: Any, declared: Type | None) -> Any:
+        return _at_all_equal(lambda member: [member] * self.clients, value, declared)
+
+
+def needed(value: Any) -> Any:
+    if isinstance(value, Failure):
+        raise value.error
+    if isinstance(value, tuple):
+        for field in value:
+            needed(field)
+    return value
+
+
+def collapsed(value: Any, declared: Type) -> Any:
+    """A result with each all-equal value as its one member."""
+    return _at_all_equal(lambda members: members[0], value, declared)
+
+
+def _at_all_equal(change: Callable[[Any], Any], value: Any, declared: Type | None) -> Any:
+    match declared:
+        case FederatedType(_, placement, True) if placement is CLIENTS:
+            return change(value)
+        case StructType(elements) if declared.has_placement:
+            return tuple(_at_all_equal(change, *pair) for pair in zip(value, elements, strict=True))
+    return value

@@ -1,0 +1,145 @@
+"""Making a program as small as it can be while it still shows a fault."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TypeVar
+
+from regraft.ast import (
+    Block,
+    Call,
+    FunctionType,
+    Lambda,
+    Literal,
+    Node,
+    Reference,
+    Selection,
+    Struct,
+    TensorType,
+    Type,
+    substitute,
+)
+from regraft.ast.names import FreshNames
+from regraft.ast.term import distinct
+from regraft.testing.choices import Seeded
+from regraft.testing.edits import attempted, closed, replaced_everywhere, retyped
+from regraft.testing.inputs import simpler_tensors
+from regraft.testing.recipes import INT32
+from regraft.testing.sites import Site, has_values, sites
+from regraft.testing.stand_ins import DRAW, stand_in
+from regraft.testing.terms import Hints, Terms, is_data, paths_in
+
+Found = TypeVar("Found")
+Edit = Callable[[], Node | None]
+
+_MOST_TRIES = 3000
+
+
+def shrunk(program: Node, found: Found, examine: Callable[[Node], Found | None]) -> Found:
+    """What `examine` finds in the smallest program that it can reach from this one."""
+    tried, best, is_smaller = {program}, _cost(program), True
+    while is_smaller:
+        is_smaller = False
+        for edit in _edits(program):
+            candidate = attempted(edit)
+            if candidate is None or candidate in tried or (cost := _cost(candidate)) >= best:
+                continue
+            tried.add(candidate)
+            if len(tried) > _MOST_TRIES:
+                return found
+            if (smaller := examine(candidate)) is not None:
+                program, found, best, is_smaller = candidate, smaller, cost, True
+                break
+    return found
+
+
+def _cost(program: Node) -> tuple[int, int, int]:
+    parts = distinct(program)
+    types = {part for part in parts if isinstance(part, Type)}
+    oddness = sum(2 if isinstance(each, TensorType) and each != INT32 else 1 for each in types)
+    literals = [site.node for site in sites(program) if isinstance(site.node, Literal)]
+    plainness = sum(len(list(simpler_tensors(literal.value))) for literal in literals)
+    return program.size, oddness + program.type_signature.size, plainness
+
+
+def _edits(program: Node) -> Iterator[Edit]:
+    """The boldest come first."""
+    places = sites(program)
+    terms = Terms(Seeded(0), [INT32], Hints())
+    terms.draws = 0
+    for site in sorted(places[1:], key=lambda site: site.node.size):
+        if site.node.height > 1:
+            yield partial(closed, site.node)
+    for site in places:
+        yield from (partial(_placed, site, make) for make in _smaller(site, terms))
+    if isinstance(program, Lambda):
+        yield partial(closed, program.result)
+        name = FreshNames(program).make("v", program, {})
+        for node in dict.fromkeys(site.node for site in places[1:]):
+            if node.height > 1 and has_values(node.type_signature):
+                yield partial(_as_input, program.result, node, name)
+    for declared in dict.fromkeys(part for part in distinct(program) if isinstance(part, Type)):
+        if is_data(declared) and declared != INT32:
+            for simpler in (INT32, TensorType("float32"), *declared.children()):
+                yield partial(retyped, program, declared, simpler, terms)
+
+
+def _placed(site: Site, make: Callable[[], Node]) -> Node:
+    return site.replaced(make())
+
+
+def _as_input(body: Node, node: Node, name: str) -> Node:
+    return closed(replaced_everywhere(body, node, Reference(name, node.type_signature)))
+
+
+def _smaller(site: Site, terms: Terms) -> Iterator[Callable[[], Node]]:
+    node, declared = site.node, site.node.type_signature
+    inner = [grandchild for child in node.children() for grandchild in (child, *child.children())]
+    inner += [each for child in inner for each in child.children()]
+    fitting = [
+        each
+        for each in (*(paths_in(site.names) if node.height > 1 else ()), *inner)
+        if declared.is_assignable_from(each.type_signature) or each in node.children()
+    ]
+    if isinstance(declared, TensorType):
+        tensor = node.value if isinstance(node, Literal) else terms.literal(declared).value
+        fitting += [Literal(simple, declared) for simple in (*simpler_tensors(tensor), tensor)]
+    if isinstance(declared, FunctionType) and all(map(is_data, declared.children())):
+        fitting += [stand_in(name, declared) for name in ("f", "g", DRAW)]
+    elif is_data(declared):
+        fitting.append(Call(stand_in(DRAW, FunctionType(None, declared))))
+    yield from (partial(_same, each) for each in sorted(fitting, key=lambda each: each.size))
+    if not declared.has_abstract and declared.size < 20 and site.parent and node.size > 3:
+        yield (
+            partial(terms.leaf, declared, site.names)
+            if has_values(declared)
+            else partial(_same, node)
+        )
+    match node:
+        case Block(locals_, result):
+            for index, (name, value) in enumerate(locals_):
+                earlier, later = locals_[:index], locals_[index + 1 :]
+                yield partial(Block, earlier + later, result)
+                yield partial(Block, earlier, value)
+                yield partial(_inlined, earlier, name, value, Block(later, result))
+        case Call(Lambda(str() as name, _, body), Node() as argument):
+            yield partial(substitute, body, {name: argument})
+            yield partial(Block, [(name, argument)], body)
+        case Selection(Struct(elements), chosen):
+            for index in range(len(elements)):
+                rest = Struct(elements[:index] + elements[index + 1 :])
+                yield partial(Selection, rest, chosen - (index < chosen))
+        case Struct(elements):
+            fields = list(node.items())
+            yield from (partial(Struct, fields[:i] + fields[i + 1 :]) for i in range(len(fields)))
+            yield partial(Struct, elements)
+
+
+def _same(node: Node) -> Node:
+    return node
+
+
+def _inlined(earlier: tuple[tuple[str, Node], ...], name: str, value: Node, rest: Block) -> Node:
+    inlined = substitute(rest, {name: value})
+    assert isinstance(inlined, Block)
+    locals_ = earlier + inlined.locals
+    return Block(locals_, inlined.result) if locals_ else inlined.result

@@ -1,0 +1,84 @@
+"""The places in a program, each with the names that are in scope there."""
+
+from dataclasses import dataclass
+
+from regraft.ast import (
+    AbstractType,
+    Block,
+    FunctionType,
+    Lambda,
+    Node,
+    PlacementType,
+    Type,
+    validate,
+)
+from regraft.ast.term import distinct
+from regraft.ast.walk import Walk
+from regraft.errors import RegraftError
+from regraft.testing.interpreter import signature_of
+from regraft.testing.terms import Names, bound
+
+_VALUELESS = (AbstractType, FunctionType, PlacementType)
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Site:
+    node: Node
+    names: Names
+    parent: "Site | None"
+    path: tuple[int, ...]
+
+    def replaced(self, node: Node, up_to: "Site | None" = None) -> Node:
+        """The whole program, or the node at `up_to`, with `node` here. It may be ill typed."""
+        site = self
+        while site.parent is not None and site is not up_to:
+            children = list(site.parent.node.children())
+            children[site.path[-1]] = node
+            node, site = site.parent.node.with_children(children), site.parent
+        return node
+
+
+def sites(program: Node) -> list[Site]:
+    """Parents before children, from left to right."""
+    finder = _Sites()
+    finder.run(program)
+    return finder.found
+
+
+class _Sites(Walk):
+    def __init__(self) -> None:
+        super().__init__()
+        self.found: list[Site] = []
+        self.above: list[tuple[Site, int, Names]] = []  # Each with its next child and its scope.
+
+    def enter(self, node: Node) -> Node | None:
+        parent, index, names = self.above[-1] if self.above else (None, 0, {})
+        site = Site(node, names, parent, () if parent is None else (*parent.path, index))
+        self.found.append(site)
+        if isinstance(node, Lambda) and node.parameter_name and node.parameter_type:
+            names = bound(names, node.parameter_name, node.parameter_type)
+        self.above.append((site, 0, names))
+        return node
+
+    def between(self, parent: Node, index: int, result: Node) -> None:
+        site, _, names = self.above[-1]
+        if isinstance(parent, Block):
+            names = bound(names, parent.names[index], result.type_signature)
+        self.above[-1] = site, index + 1, names
+
+    def leave(self, node: Node, entered: Node, results: list[Node] | None, mark: int) -> Node:
+        self.above.pop()
+        return node
+
+
+def is_program(node: Node) -> bool:
+    """Whether it is closed and well typed, and takes and gives Python values."""
+    try:
+        validate(node)
+    except RegraftError:
+        return False
+    return all(map(has_values, signature_of(node).children()))
+
+
+def has_values(declared: Type) -> bool:
+    return not any(isinstance(part, _VALUELESS) for part in distinct(declared))
