@@ -17,6 +17,7 @@ _SEQUENCE: Final[i64] = 1
 _FUNCTION: Final[i64] = 2
 _PLACED: Final[i64] = 4
 _ABSTRACT: Final[i64] = 8
+_PLACEMENT: Final[i64] = 16
 
 _WIDE_DTYPES: Final[dict[Any, type]] = {
     np.int32: int,
@@ -68,8 +69,14 @@ class Type(Term):
         return self._contents & _SEQUENCE != 0
 
     @property
-    def has_abstract(self) -> bool:
-        return self._contents & _ABSTRACT != 0
+    def is_data(self) -> bool:
+        """Whether it is made of tensors, structs and sequences alone, as a graph's types are."""
+        return self._contents & ~_SEQUENCE == 0
+
+    @property
+    def has_values(self) -> bool:
+        """Whether it is data, placed or not, so that a Python value can be given for it."""
+        return self._contents & ~(_SEQUENCE | _PLACED) == 0
 
     def is_assignable_from(self, other: object) -> bool:
         """Whether a value of type `other` may stand where this type is wanted."""
@@ -282,7 +289,7 @@ class PlacementType(Type):
     """`placement`: the type of the literals `CLIENTS` and `SERVER`."""
 
     def __init__(self) -> None:
-        super().__init__((), 5, 0)
+        super().__init__((), 5, _PLACEMENT)
 
     def _recipe(self) -> tuple[Callable[..., Term], tuple[object, ...]]:
         return from_parts, (PlacementType,)

@@ -19,7 +19,6 @@ from regraft.ast.names import FreshNames
 from regraft.ast.occurrences import function_names
 from regraft.ast.runtimes import find_runtime
 from regraft.ast.term import brief, distinct
-from regraft.ast.types import AbstractType, PlacementType
 from regraft.ast.walk import Walk
 from regraft.errors import FormatError
 from regraft.rewrite.normalising import normalise
@@ -37,16 +36,6 @@ _NOT_IN_A_GRAPH = (
 )
 
 
-def is_data(declared: Type | None) -> bool:
-    """Whether a graph can take or give a value of this type."""
-    if declared is None:
-        return True
-    is_opaque = declared.has_placement or declared.has_function
-    return not is_opaque and not any(
-        isinstance(part, AbstractType | PlacementType) for part in distinct(declared)
-    )
-
-
 def compiled(node: Node) -> Node | None:
     """`node` with all of its work in one graph, or None if a graph cannot hold it.
 
@@ -55,7 +44,7 @@ def compiled(node: Node) -> Node | None:
     """
     declared = node.type_signature
     signature = declared if isinstance(declared, FunctionType) else FunctionType(None, declared)
-    if node._mask & _NOT_IN_A_GRAPH or not all(map(is_data, signature.children())):
+    if node._mask & _NOT_IN_A_GRAPH or not all(part.is_data for part in signature.children()):
         return None
     is_function = signature is declared
     if is_function and node._mask & kinds.RUNS:
@@ -66,7 +55,7 @@ def compiled(node: Node) -> Node | None:
     outside = free_names(node)
     body = normalise(Call(node, parameter) if is_function else node, share=True)
     captures = list(_Captures(outside).found_in(body))
-    if not all(is_data(capture.type_signature) for capture in captures):
+    if not all(capture.type_signature.is_data for capture in captures):
         return None
     if not captures:
         graph = _compile(parameter, body, signature.result)

@@ -1,6 +1,7 @@
 """`check`, `check_commute` and `blame`."""
 
 import contextlib
+import functools
 import random
 import warnings
 from collections.abc import Callable, Iterable
@@ -140,8 +141,8 @@ def blame(
             if found := alone.fault(start, Watcher(), lambda: [given]):
                 claim, fault, name = alone, found, culprit.name
 
-    def examine(program: Node) -> Fault | None:
-        found = _examined(claim, program)
+    def examine(program: Node, like: Fault) -> Fault | None:
+        found = _examined(claim, program, like)
         return found if found and (claim.first_fault(found).culprit or culprit) is culprit else None
 
     fault = claim.with_simplest_input(claim.first_fault(shrunk(fault.before, fault, examine)))
@@ -167,9 +168,16 @@ def _search(claim: Claim, strategy: Strategy, seed: int | None) -> Search:
     return Search(claim, rules, Seeded(_hypothesis_seed() if seed is None else seed))
 
 
-def _examined(claim: Claim, program: Node) -> Fault | None:
+def _examined(claim: Claim, program: Node, like: Fault | None = None) -> Fault | None:
+    """On all the usual inputs, or else on the kind that showed a fault before and the plainest."""
+
+    def pick(inputs: list[Input]) -> list[Input]:
+        if like is None:
+            return inputs
+        return [inputs[n] for n in dict.fromkeys((like.input_number, 0, 1)) if n < len(inputs)]
+
     try:
-        return claim.examine(program, Watcher(), None)
+        return claim.examine(program, Watcher(), pick)
     except Inconclusive:
         return None
 
@@ -200,7 +208,7 @@ def _smallest_fault(
     if fault is None and not search.summary.rewritten:
         raise _never_fired(strategy.name, search.summary, bool(programs))
     if fault is not None and hypothesis.Phase.shrink in settings.phases:
-        fault = shrunk(fault.before, fault, lambda program: _examined(search.claim, program))
+        fault = shrunk(fault.before, fault, functools.partial(_examined, search.claim))
     if fault is not None and database:
         database.save(key, to_text(fault.before).encode())
     return fault

@@ -8,9 +8,8 @@ from regraft.ast import Node, alpha_equal, validate
 from regraft.errors import RegraftError, RewriteError
 from regraft.rewrite import Strategy, bottom_up
 from regraft.rewrite.run import Run, Source, Watcher
-from regraft.testing.choices import Choices
 from regraft.testing.comparison import Difference, Graphs, Inconclusive, Input, difference
-from regraft.testing.inputs import inputs_for, simpler_inputs
+from regraft.testing.inputs import Pick, inputs_for, simpler_inputs
 from regraft.testing.interpreter import signature_of
 from regraft.testing.reports import Fault
 
@@ -48,16 +47,14 @@ class KeepsMeaning:
     def rewritten(self, program: Node, watcher: Watcher) -> Node:
         return self.strategy._run(program, [watcher], budget=1000 + 20 * program.size)
 
-    def examine(self, program: Node, watcher: Watcher, choices: Choices | None) -> Fault | None:
-        def inputs() -> list[Input]:
-            usual = inputs_for(program)
-            return (
-                usual
-                if choices is None or len(usual) < 3
-                else [choices.one_of(usual[:3]), choices.one_of(usual[3:])]
+    def examine(self, program: Node, watcher: Watcher, pick: Pick) -> Fault | None:
+        fault = self.fault(program, watcher, lambda: pick(inputs_for(program)))
+        if fault is not None and fault.difference is not None:
+            numbers = [id(given) for given in inputs_for(program)]
+            return dataclasses.replace(
+                fault, input_number=numbers.index(id(fault.difference.input))
             )
-
-        return self.fault(program, watcher, inputs)
+        return fault
 
     def fault(
         self, program: Node, watcher: Watcher, inputs: Callable[[], list[Input]]
@@ -137,7 +134,7 @@ class Commute:
         if a._is_local and b._is_local:
             self.orders += [bottom_up(a | b), bottom_up(b | a)]
 
-    def examine(self, program: Node, watcher: Watcher, choices: Choices | None) -> Fault | None:
+    def examine(self, program: Node, watcher: Watcher, pick: Pick) -> Fault | None:
         first, *others = self.orders
         expected = first._run(program, [watcher], None)
         for other in others:

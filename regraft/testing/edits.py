@@ -25,7 +25,7 @@ from regraft.testing import stand_ins
 from regraft.testing.choices import Seeded
 from regraft.testing.generators import shown
 from regraft.testing.recipes import INT32
-from regraft.testing.sites import has_values, is_program, sites
+from regraft.testing.sites import is_program, sites
 from regraft.testing.terms import Hints, Names, Terms
 
 _PLAIN = ("0", "1", "2", "0.0", "1.0", "2.0")  # Literals that rules look for, and that stay.
@@ -51,14 +51,14 @@ def closed(term: Node) -> Node:
     if (
         isinstance(signature, FunctionType)
         and signature.parameter
-        and has_values(signature.parameter)
+        and signature.parameter.has_values
     ):
         argument = Reference(fresh.make("v", term, {}), signature.parameter)
         free[argument.name] = signature.parameter
         term = Call(term, argument)
     if term.type_signature.has_function:
         term = shown(terms, term, {})
-    inputs = {name: declared for name, declared in free.items() if has_values(declared)}
+    inputs = {name: declared for name, declared in free.items() if declared.has_values}
     locals_ = [(name, terms.leaf(each, {})) for name, each in free.items() if each.has_function]
     name, parameter = next(iter(inputs.items()), (None, None))
     if len(inputs) > 1:

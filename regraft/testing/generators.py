@@ -27,7 +27,7 @@ from regraft.ast.values import present_value
 from regraft.testing import data
 from regraft.testing.choices import Choices, strategy_of
 from regraft.testing.recipes import INT32, RECIPES
-from regraft.testing.terms import NAMES, Hints, Names, Terms, bound, is_data, paths_in
+from regraft.testing.terms import NAMES, Hints, Names, Terms, bound, paths_in
 
 
 def programs(*, max_size: int = 30) -> st.SearchStrategy[Node]:
@@ -66,7 +66,7 @@ def program(choices: Choices, hints: Hints, word: str | None, size: int) -> Node
     """A program around a term of the class or intrinsic `word`, placed so that its value shows."""
     terms = Terms(choices, _palette(choices), hints)
     wanted = _result_type(terms, word)
-    if is_data(wanted) and wanted not in terms.palette:
+    if wanted.is_data and wanted not in terms.palette:
         terms.palette.append(wanted)
     name, parameter = choices.one_of(NAMES), _parameter_type(terms, wanted)
     names: Names = {name: parameter}

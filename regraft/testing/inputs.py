@@ -3,7 +3,7 @@
 import functools
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,8 @@ from regraft.testing.comparison import Input
 from regraft.testing.interpreter import signature_of
 
 _CLIENTS = (2, 3, 1, 0, 2, 2, 3, 2, 1, 3, 2, 4)
+
+Pick = Callable[[list[Input]], list[Input]]  # Chooses which of the inputs to try.
 
 
 def inputs_for(program: Node) -> list[Input]:

@@ -21,15 +21,16 @@ from regraft.ast import (
     free_names,
     substitute,
 )
+from regraft.ast.bindings import bound_names
 from regraft.ast.term import distinct
 from regraft.testing import data
 from regraft.testing.choices import Choices
-from regraft.testing.edits import attempted, closed, retyped
+from regraft.testing.edits import attempted, closed, replaced_everywhere, retyped
 from regraft.testing.generators import shown
 from regraft.testing.recipes import INT32, RECIPES
 from regraft.testing.sites import Site, sites
 from regraft.testing.stand_ins import DRAW, stand_in
-from regraft.testing.terms import NAMES, Hints, Terms, bound, is_data, paths_in
+from regraft.testing.terms import NAMES, Hints, Terms, bound, paths_in
 
 
 def mutated(program: Node, place: tuple[int, ...], choices: Choices, hints: Hints) -> Node | None:
@@ -52,7 +53,9 @@ class _Mutator:
         self.sites = sites(program)
         self.focus = [site for site in self.sites if site.path == place[: len(site.path)]][-1]
         types = (part for part in distinct(program) if isinstance(part, Type) and part.size <= 4)
-        self.terms = Terms(choices, [*dict.fromkeys(filter(is_data, types))] or [INT32], hints)
+        self.terms = Terms(
+            choices, [*dict.fromkeys(each for each in types if each.is_data)] or [INT32], hints
+        )
         self.terms.made = [(site.node, site.names) for site in self.sites if site.node.size <= 12]
         self.words = sorted(hints.words)
         self.inside = self.below(self.focus)
@@ -92,6 +95,27 @@ class _Mutator:
         site = self.near()
         return site.replaced(self.new_term(site.node.type_signature, site))
 
+    def regrow_twins(self) -> Node | None:
+        """Keeps equal subterms equal."""
+        site = self.near()
+        new = self.new_term(site.node.type_signature, site)
+        return replaced_everywhere(self.program, site.node, new)
+
+    def use_what_is_bound(self) -> Node | None:
+        """Makes the body of a binder depend on the names that it binds."""
+        binder = self.near_binder()
+        body = next((site for site in self.sites[::-1] if site.parent is binder), binder)
+        names = {name: body.names[name] for name in bound_names(binder.node)}
+        uses = [
+            Reference(name, declared) for name, declared in names.items() if self.choices.chance(70)
+        ]
+        return self.combine(body, Struct(uses * self.choices.one_of((1, 1, 2))))
+
+    def near_binder(self) -> Site:
+        if bound_names(self.focus.node) and self.choices.chance(60):
+            return self.focus
+        return self.near(lambda node: bool(bound_names(node)))
+
     def use_a_name(self) -> Node | None:
         site = self.near()
         wanted = site.node.type_signature
@@ -109,7 +133,7 @@ class _Mutator:
         declared = site.node.type_signature
         if other.type_signature.has_function:
             other = shown(self.terms, other, site.names)
-        if not is_data(declared) or not is_data(other.type_signature):
+        if not declared.is_data or not other.type_signature.is_data:
             return None
         pair = Struct([site.node, other])
         return site.replaced(Call(stand_in("h", FunctionType(pair.type_signature, declared)), pair))
@@ -117,11 +141,11 @@ class _Mutator:
     def draw(self) -> Node | None:
         site = self.near()
         match declared := site.node.type_signature:
-            case FunctionType() if all(map(is_data, declared.children())) and self.choices.chance(
-                60
-            ):
+            case FunctionType() if all(
+                part.is_data for part in declared.children()
+            ) and self.choices.chance(60):
                 return site.replaced(stand_in(DRAW, declared))
-            case FunctionType(parameter, result) if is_data(result):
+            case FunctionType(parameter, result) if result.is_data:
                 # This one draws when it is made, not when it is called.
                 name = self.choices.one_of(NAMES)
                 function = Lambda(parameter and "v", parameter, Reference(name, result))
@@ -133,7 +157,7 @@ class _Mutator:
                     )
                 thunk = stand_in(DRAW, FunctionType(None, member))
                 return site.replaced(call_intrinsic("federated_eval_at_clients", thunk))
-        return site.replaced(_draw(declared)) if is_data(declared) else None
+        return site.replaced(_draw(declared)) if declared.is_data else None
 
     def copy(self) -> Node | None:
         """Makes two subterms the same."""
@@ -173,8 +197,9 @@ class _Mutator:
 
     def rename(self) -> Node | None:
         """Gives a binder the name of another, whatever that captures."""
-        site = self.near(lambda node: isinstance(node, Lambda | Block))
-        new = self.choices.one_of([*site.names, *NAMES[:3]])
+        site = self.near_binder()
+        used = sorted(free_names(site.node) | free_names(self.focus.node))
+        new = self.choices.one_of([*used * 4, *site.names, *NAMES[:3]])
         match site.node:
             case Lambda(str() as name, Type() as parameter, body):
                 return site.replaced(Lambda(new, parameter, _renamed(body, name, new, parameter)))
@@ -222,7 +247,7 @@ class _Mutator:
         """Puts a subterm under a lambda that is called more than once."""
         site = self.above(self.focus) if self.choices.chance(50) else self.near()
         declared, name = site.node.type_signature, self.choices.one_of(NAMES)
-        if not is_data(declared):
+        if not declared.is_data:
             return None
         if _is_result(site) and self.choices.chance(40):
             return site.replaced(
@@ -305,9 +330,11 @@ def _is_result(site: Site) -> bool:
 
 _EDITS: list[tuple[int, Callable[[_Mutator], Node | None]]] = [
     (20, _Mutator.regrow),
+    (4, _Mutator.regrow_twins),
+    (8, _Mutator.use_what_is_bound),
     (8, _Mutator.use_a_name),
     (6, _Mutator.also_use_a_name),
-    (7, _Mutator.draw),
+    (12, _Mutator.draw),
     (7, _Mutator.copy),
     (8, _Mutator.bind_outside),
     (8, _Mutator.rebind),

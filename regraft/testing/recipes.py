@@ -85,7 +85,7 @@ def _anything(declared: Type) -> bool:
 
 
 def _is_data(declared: Type) -> bool:
-    return not declared.has_placement and not declared.has_function
+    return declared.is_data
 
 
 def _server(test: Callable[[Any], bool] = _anything) -> Callable[[Type], bool]:

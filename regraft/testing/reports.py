@@ -27,6 +27,7 @@ class Fault:
     difference: Difference | None = None
     culprit: Source | None = None
     firings: int = 0  # How many it took, once the culprit is known.
+    input_number: int = 0  # Which of the usual inputs showed it.
     cause: BaseException | None = None
 
 

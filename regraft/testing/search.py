@@ -13,8 +13,9 @@ from regraft.rewrite.run import Source, Watcher
 from regraft.rewrite.steps import RuleStep
 from regraft.rewrite.strategies import code_of
 from regraft.testing.choices import Choices
-from regraft.testing.comparison import Inconclusive
+from regraft.testing.comparison import Inconclusive, Input
 from regraft.testing.generators import program as generated
+from regraft.testing.inputs import Pick
 from regraft.testing.mutations import mutated
 from regraft.testing.reports import Fault
 from regraft.testing.steering import Coverage, hints_of, targets_of
@@ -26,8 +27,8 @@ _SMALL = 36  # Programs much larger than this are slow to run, and no better at 
 
 
 class Claim(Protocol):
-    def examine(self, program: Node, watcher: Watcher, choices: Choices | None) -> Fault | None:
-        """With `choices`, tries only a few of the inputs. May raise `Inconclusive`."""
+    def examine(self, program: Node, watcher: Watcher, pick: Pick) -> Fault | None:
+        """May raise `Inconclusive`."""
 
 
 @dataclass
@@ -103,7 +104,7 @@ class Search:
         self.summary.programs += 1
         with Coverage(self._files) as coverage:
             try:
-                fault = self.claim.examine(program, coverage, None if is_example else self.choices)
+                fault = self.claim.examine(program, coverage, list if is_example else self._few)
             except Inconclusive:
                 fault, is_conclusive = None, False
             else:
@@ -117,6 +118,9 @@ class Search:
         if is_example:
             self._examples += [_Lead(program, place) for place in {(), *coverage.features.values()}]
         return fault
+
+    def _few(self, inputs: list[Input]) -> list[Input]:
+        return [self.choices.one_of(part) for part in (inputs[:3], inputs[3:]) if part]
 
     def _learn(self, program: Node, features: dict[object, tuple[int, ...]]) -> None:
         # Taking over from an older lead now and then lets the mutations add up.

@@ -1,5 +1,6 @@
 """Making a program as small as it can be while it still shows a fault."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TypeVar
@@ -24,9 +25,9 @@ from regraft.testing.choices import Seeded
 from regraft.testing.edits import attempted, closed, replaced_everywhere, retyped
 from regraft.testing.inputs import simpler_tensors
 from regraft.testing.recipes import INT32
-from regraft.testing.sites import Site, has_values, sites
+from regraft.testing.sites import Site, sites
 from regraft.testing.stand_ins import DRAW, stand_in
-from regraft.testing.terms import Hints, Terms, is_data, paths_in
+from regraft.testing.terms import Hints, Terms, paths_in
 
 Found = TypeVar("Found")
 Edit = Callable[[], Node | None]
@@ -34,8 +35,8 @@ Edit = Callable[[], Node | None]
 _MOST_TRIES = 3000
 
 
-def shrunk(program: Node, found: Found, examine: Callable[[Node], Found | None]) -> Found:
-    """What `examine` finds in the smallest program that it can reach from this one."""
+def shrunk(program: Node, found: Found, examine: Callable[[Node, Found], Found | None]) -> Found:
+    """What `examine(program, last found)` finds in the smallest program that can be reached."""
     tried, best, is_smaller = {program}, _cost(program), True
     while is_smaller:
         is_smaller = False
@@ -46,7 +47,7 @@ def shrunk(program: Node, found: Found, examine: Callable[[Node], Found | None])
             tried.add(candidate)
             if len(tried) > _MOST_TRIES:
                 return found
-            if (smaller := examine(candidate)) is not None:
+            if (smaller := examine(candidate, found)) is not None:
                 program, found, best, is_smaller = candidate, smaller, cost, True
                 break
     return found
@@ -71,20 +72,30 @@ def _edits(program: Node) -> Iterator[Edit]:
             yield partial(closed, site.node)
     for site in places:
         yield from (partial(_placed, site, make) for make in _smaller(site, terms))
+    counts = Counter(site.node for site in places)
+    for site in {site.node: site for site in places if counts[site.node] > 1}.values():
+        # Some rules need two subterms to be equal, so they must shrink together.
+        yield from (
+            partial(_everywhere, program, site.node, make) for make in _smaller(site, terms)
+        )
     if isinstance(program, Lambda):
         yield partial(closed, program.result)
         name = FreshNames(program).make("v", program, {})
         for node in dict.fromkeys(site.node for site in places[1:]):
-            if node.height > 1 and has_values(node.type_signature):
+            if node.height > 1 and node.type_signature.has_values:
                 yield partial(_as_input, program.result, node, name)
     for declared in dict.fromkeys(part for part in distinct(program) if isinstance(part, Type)):
-        if is_data(declared) and declared != INT32:
+        if declared.is_data and declared != INT32:
             for simpler in (INT32, TensorType("float32"), *declared.children()):
                 yield partial(retyped, program, declared, simpler, terms)
 
 
 def _placed(site: Site, make: Callable[[], Node]) -> Node:
     return site.replaced(make())
+
+
+def _everywhere(program: Node, old: Node, make: Callable[[], Node]) -> Node:
+    return replaced_everywhere(program, old, make())
 
 
 def _as_input(body: Node, node: Node, name: str) -> Node:
@@ -103,17 +114,13 @@ def _smaller(site: Site, terms: Terms) -> Iterator[Callable[[], Node]]:
     if isinstance(declared, TensorType):
         tensor = node.value if isinstance(node, Literal) else terms.literal(declared).value
         fitting += [Literal(simple, declared) for simple in (*simpler_tensors(tensor), tensor)]
-    if isinstance(declared, FunctionType) and all(map(is_data, declared.children())):
+    if isinstance(declared, FunctionType) and all(part.is_data for part in declared.children()):
         fitting += [stand_in(name, declared) for name in ("f", "g", DRAW)]
-    elif is_data(declared):
+    elif declared.is_data:
         fitting.append(Call(stand_in(DRAW, FunctionType(None, declared))))
     yield from (partial(_same, each) for each in sorted(fitting, key=lambda each: each.size))
-    if not declared.has_abstract and declared.size < 20 and site.parent and node.size > 3:
-        yield (
-            partial(terms.leaf, declared, site.names)
-            if has_values(declared)
-            else partial(_same, node)
-        )
+    if declared.has_values and declared.size < 20 and node.size > 3:
+        yield partial(terms.leaf, declared, site.names)
     match node:
         case Block(locals_, result):
             for index, (name, value) in enumerate(locals_):

@@ -3,22 +3,15 @@
 from dataclasses import dataclass
 
 from regraft.ast import (
-    AbstractType,
     Block,
-    FunctionType,
     Lambda,
     Node,
-    PlacementType,
-    Type,
     validate,
 )
-from regraft.ast.term import distinct
 from regraft.ast.walk import Walk
 from regraft.errors import RegraftError
 from regraft.testing.interpreter import signature_of
 from regraft.testing.terms import Names, bound
-
-_VALUELESS = (AbstractType, FunctionType, PlacementType)
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -77,8 +70,4 @@ def is_program(node: Node) -> bool:
         validate(node)
     except RegraftError:
         return False
-    return all(map(has_values, signature_of(node).children()))
-
-
-def has_values(declared: Type) -> bool:
-    return not any(isinstance(part, _VALUELESS) for part in distinct(declared))
+    return all(part.has_values for part in signature_of(node).children())

@@ -45,16 +45,12 @@ class Hints:
     numbers: tuple[int | float, ...] = ()
 
 
-def is_data(declared: Type) -> bool:
-    return not (declared.has_placement or declared.has_function or declared.has_abstract)
-
-
 class Terms:
     def __init__(self, choices: Choices, palette: list[Type], hints: Hints) -> None:
         self.choices: Choices = choices
         self.palette = palette  # The program's data types.
         self.hints = hints
-        self.draws = choices.one_of((0, 0, 10, 35))  # The per cent of leaves that draw.
+        self.draws = choices.one_of((0, 0, 15, 45))  # The per cent of leaves that draw.
         self.made: list[tuple[Node, Names]] = []
 
     # Types
@@ -65,7 +61,11 @@ class Terms:
 
     def near(self, wanted: Type) -> Type:
         """A data type, often `wanted` itself: slips of order need a function from T to T."""
-        return self.data_type() if self.choices.chance(40) or not is_data(wanted) else wanted
+        if not wanted.is_data or self.choices.chance(30):
+            return self.data_type()
+        if wanted.size <= 3 and self.choices.chance(25):
+            return data.struct_type(self.choices, lambda: wanted)
+        return wanted
 
     def local_type(self, wanted: Type, names: Names) -> Type:
         """The type of something to bind on the way to a `wanted`."""
@@ -138,9 +138,9 @@ class Terms:
         """As small a term as there is: mostly a name, or a selection from one."""
         choices = self.choices
         paths = [path for path in paths_in(names) if wanted.is_assignable_from(path.type_signature)]
-        if self.draws and is_data(wanted) and choices.chance(self.draws):
+        if self.draws and wanted.is_data and choices.chance(self.draws):
             return Call(stand_in(DRAW, FunctionType(None, wanted)))
-        if paths and not choices.chance(30 if is_data(wanted) else 15):
+        if paths and not choices.chance(30 if wanted.is_data else 15):
             path = choices.one_of(paths[::-1] + paths[-1:])
             is_widened = isinstance(path, Reference) and choices.chance(30)
             return (
@@ -152,7 +152,7 @@ class Terms:
             case StructType():
                 return self.struct(wanted, names, 0)
             case FunctionType():
-                if all(map(is_data, wanted.children())) and choices.chance(60):
+                if all(part.is_data for part in wanted.children()) and choices.chance(60):
                     return self.compiled(wanted)
                 return self.function(wanted, names, 0)
             case SequenceType():

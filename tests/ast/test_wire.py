@@ -151,6 +151,6 @@ def test_a_tree_that_is_too_large_is_refused(node, tmp_path):
     assert not os.listdir(tmp_path)
 
 
-def test_a_foreign_runtime_cannot_be_saved_as_pb(tmp_path):
-    with pytest.raises(FormatError, match="runtime 'marked'"):
-        save(PURE, tmp_path / "x.pb")
+def test_a_payload_of_another_runtime_survives_pb(tmp_path):
+    save(PURE, tmp_path / "x.pb")
+    assert load(tmp_path / "x.pb") == CompiledComputation(PURE.proto) == PURE

@@ -11,7 +11,8 @@ DOUBLE, NEGATE = "(x:int32 -> generic_plus(<x,x>))", "(x:int32 -> generic_multip
     "body",
     [
         f"switch(<p.i,<{DOUBLE},{NEGATE}>,p.x>)",
-        "switch(<p.i,<(x:int32 -> generic_plus(<x,p.x>)),(x:int32 -> generic_multiply(<p.x,-1>))>,p.x>)",
+        "switch(<p.i,<(x:int32 -> generic_plus(<x,p.x>)),"
+        "(x:int32 -> generic_multiply(<p.x,-1>))>,p.x>)",
         f"let f={DOUBLE}, both=<f,{NEGATE}> in switch(<p.i,both,p.x>)",
         f"(g:(int32 -> int32) -> switch(<p.i,<g,{NEGATE}>,p.x>))({DOUBLE})",
     ],

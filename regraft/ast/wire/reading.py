@@ -34,6 +34,7 @@ from regraft.ast.types import (
 from regraft.ast.validation import validate
 from regraft.ast.wire import computation_pb2 as pb
 from regraft.ast.wire.arrays import read_array, read_dtype
+from regraft.ast.wire.writing import FOREIGN_URL
 from regraft.errors import FormatError, RegraftError, TypeMismatchError
 
 
@@ -55,11 +56,17 @@ def read_payload(proto: object, declared: object) -> tuple[str, bytes, object]:
     if not isinstance(proto, Message):
         raise TypeMismatchError(f"expected a Computation message, got {type(proto).__name__}")
     message = _parse(proto)
-    runtime = message.WhichOneof("computation")
+    runtime: Any = message.WhichOneof("computation")
     if runtime not in ("tensorflow", "xla"):
         raise TypeMismatchError(f"expected a message with a compiled payload, got a {runtime}")
-    payload = getattr(message, runtime).SerializeToString()
+    runtime, payload = _payload(runtime, getattr(message, runtime))
     return runtime, payload, _Reader().type(message.type) if declared is None else declared
+
+
+def _payload(kind: str, body: Any) -> tuple[str, bytes]:
+    if kind == "tensorflow" and body.graph_def.type_url.startswith(FOREIGN_URL):
+        return body.graph_def.type_url.removeprefix(FOREIGN_URL), body.graph_def.value
+    return kind, body.SerializeToString()
 
 
 def _parse(source: Any) -> pb.Computation:
@@ -142,7 +149,8 @@ class _Reader:
             return Data(body.content if body.HasField("content") else body.uri, declared)
         if kind == "placement":
             return Placement(_placement(body.uri))
-        return CompiledComputation(body.SerializeToString(), None, declared, runtime=kind)
+        runtime, payload = _payload(kind, body)
+        return CompiledComputation(payload, None, declared, runtime=runtime)
 
     def type(self, message: Any) -> Type:
         key = message.SerializeToString()

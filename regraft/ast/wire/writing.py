@@ -42,6 +42,7 @@ MAX_BYTES: Final = 2**31 - 1
 MAX_NODES: Final = 5_000_000
 
 _RUNTIMES: Final = ("tensorflow", "xla")
+FOREIGN_URL: Final = "regraft.runtime/"
 
 
 def to_proto(node: object) -> pb.Computation:
@@ -169,8 +170,11 @@ class _Writer:
 
 
 def _write_payload(node: CompiledComputation, message: Any) -> None:
+    """Another runtime's payload goes where a graph would, marked so that nothing mistakes it."""
     if node.runtime not in _RUNTIMES:
-        raise FormatError(f".pb cannot hold a computation of the runtime {node.runtime!r}")
+        message.tensorflow.graph_def.type_url = FOREIGN_URL + node.runtime
+        message.tensorflow.graph_def.value = node.payload
+        return
     body = getattr(message, node.runtime)
     body.SetInParent()
     try:
