@@ -9,6 +9,7 @@ from regraft.ast.text.writing import to_text
 from regraft.ast.wire.reading import from_proto
 from regraft.errors import RegraftError
 from regraft.rewrite import (
+    Pipeline,
     bottom_up,
     fixpoint,
     rule,
@@ -66,6 +67,7 @@ __all__ = [
     "CLIENTS",
     "SERVER",
     "Computation",
+    "Pipeline",
     "RegraftError",
     "bottom_up",
     "experimental_tf_fn_computation",

@@ -63,6 +63,18 @@ class RuleResultError(RewriteError, TypeError):
     """A rule returned something that is no node, or a node of another type."""
 
 
+class UnboundNameError(RewriteError, ScopeError):
+    """A rule's result uses a name that nothing binds."""
+
+
+class PipelineError(RegraftError, ValueError):
+    """A stage requires a property that nothing before it provides."""
+
+
+class BrokenPromiseError(RewriteError):
+    """A program lacks a property that a stage requires, or was said to ensure."""
+
+
 class DivergenceError(RewriteError):
     """A strategy is in a cycle, or has spent its budget."""
 

@@ -1,5 +1,6 @@
 """The catalogue of composite passes."""
 
+from regraft.rewrite.pipelines import named
 from regraft.rewrite.rules import (
     call_to_block,
     drop_unused_locals,
@@ -7,7 +8,7 @@ from regraft.rewrite.rules import (
     fold_switch,
     select_from_struct,
 )
-from regraft.rewrite.strategies import bottom_up, fixpoint, named, top_down
+from regraft.rewrite.strategies import bottom_up, fixpoint, top_down
 
 __all__ = ["simplify"]
 

@@ -1,6 +1,6 @@
 """One application of a strategy, from the outermost call down: what it has done, and may yet do."""
 
-from typing import Final, final
+from typing import Any, Final, final
 
 from mypy_extensions import i64, mypyc_attr
 
@@ -58,14 +58,41 @@ class Watcher:
         """Whether the rule may be tried."""
         return True
 
+    def is_finished(self) -> bool:
+        """Whether no rule will be allowed again, so that no stage can be held to its word."""
+        return False
+
     def tried(self, run: "Run", source: Source, before: Node, after: Node, seconds: float) -> None:
         """`after is before` unless the rule fired."""
 
-    def begin_stage(self, run: "Run", stage: object, node: Node) -> None:
+    def begin_stage(self, name: str, node: Node) -> None:
         pass
 
-    def end_stage(self, run: "Run", stage: object, node: Node) -> None:
-        pass
+    def end_stage(self, name: str, node: Node, promises: tuple[Any, ...]) -> None:
+        """`promises` are the properties that the stage says it ensures."""
+
+
+@final
+class Prefix(Watcher):
+    """Lets only the first so many firings happen, and notes the last of them."""
+
+    def __init__(self, limit: int | None = None) -> None:
+        self.limit: Final = limit
+        self.count = 0
+        self.last: Source | None = None
+        self.change: tuple[Node, Node] | None = None
+
+    def allows(self, source: Source) -> bool:
+        return not self.is_finished()
+
+    def is_finished(self) -> bool:
+        return self.limit is not None and self.count >= self.limit
+
+    def tried(self, run: "Run", source: Source, before: Node, after: Node, seconds: float) -> None:
+        if after is not before:
+            self.count += 1
+            self.last = source
+            self.change = (before, after)
 
 
 @final
@@ -113,7 +140,7 @@ class Run:
             "firings. The busiest rules:\n"
             + "".join([f"  {count:,} firings of {rule}\n" for rule, count in busiest])
             + f"The last firing was of {source.name}:\n{before_and_after(before, after)}\n"
-            "If the job really is this large, pass a higher budget=."
+            "If the job really is this large, give it a higher budget."
         )
 
 

@@ -1,6 +1,7 @@
 """The plan behind a strategy. Each step gives back the very same node if it changed nothing."""
 
 import time
+from collections.abc import Callable
 from typing import Any, Final, final
 
 from mypy_extensions import i64, mypyc_attr
@@ -31,11 +32,14 @@ class Step:
         return []
 
 
+def steps_in(step: Step) -> list[Step]:
+    """A step and all that it is made of, each once, in order."""
+    inner = [each for part in step.parts() for each in steps_in(part)]
+    return list(dict.fromkeys([step, *inner]))
+
+
 def rule_steps(step: Step) -> list["RuleStep"]:
-    """The rules in a step, each once, in order."""
-    if isinstance(step, RuleStep):
-        return [step]
-    return list(dict.fromkeys([rule for part in step.parts() for rule in rule_steps(part)]))
+    return [each for each in steps_in(step) if isinstance(each, RuleStep)]
 
 
 def called_uri(node: Node) -> str | None:
@@ -159,6 +163,18 @@ class Choice(_Several):
             if result is not node:
                 return result
         return node
+
+
+@final
+class Guard(_Several):
+    """`when(test, a)`"""
+
+    def __init__(self, test: Callable[[Node], bool], step: Step) -> None:
+        super().__init__([step])
+        self.test: Final = test
+
+    def apply(self, node: Node, run: Run) -> Node:
+        return self.steps[0].apply(node, run) if self.test(node) else node
 
 
 _FIRST_CHECKPOINT: Final[i64] = 8

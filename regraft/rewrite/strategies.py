@@ -9,11 +9,26 @@ from typing import Any
 
 from regraft.ast import kinds
 from regraft.ast.nodes import KIND_OF_CLASS, Node, as_node
-from regraft.errors import TypeMismatchError
+from regraft.ast.term import brief
+from regraft.errors import InvalidValueError, RewriteError, TypeMismatchError
+from regraft.rewrite.recording import Recorder, Trace
 from regraft.rewrite.restoring import restore_type
 from regraft.rewrite.run import Run, Source, Watcher
-from regraft.rewrite.steps import Chain, Choice, Fixpoint, RuleStep, Step, unless_equal
+from regraft.rewrite.steps import (
+    Chain,
+    Choice,
+    Fixpoint,
+    Guard,
+    RuleStep,
+    Step,
+    called_uri,
+    unless_equal,
+)
 from regraft.rewrite.sweeps import Sweep
+from regraft.rewrite.verifying import verified
+
+# Some of the nodes: those of a class, the calls of an intrinsic, or those that pass a test.
+Which = type[Node] | str | Callable[[Node], object]
 
 
 class Strategy:
@@ -24,14 +39,29 @@ class Strategy:
         self._is_local = is_local  # Whether it only ever looks at the root.
         self.name = name
 
-    def __call__(self, node: Node) -> Node:
-        """The rewritten program, which is `node` itself if nothing changed."""
-        return self._run(node, [], None)
+    def __call__(self, node: Node, *, verify: bool = False, budget: int | None = None) -> Node:
+        """The rewritten program, which is `node` itself if nothing changed.
 
-    def _run(self, node: Node, watchers: list[Watcher], budget: int | None) -> Node:
-        result = self._step.apply(
-            as_node(node, f"the argument of {self.name}"), Run(node, watchers, budget)
-        )
+        `verify` checks the names after every firing, and the promises of every stage. `budget` is
+        the most firings allowed; by default it is in proportion to the program.
+        """
+        return self._run(node, [], budget, verify)
+
+    def trace(self, node: Node, *, verify: bool = False, budget: int | None = None) -> Trace:
+        """Rewrites as a call does, and gives the result with a record of how it came about."""
+        recorder = Recorder(self._step)
+        return recorder.trace(self._run(node, [recorder], budget, verify))
+
+    def _run(
+        self, node: Node, watchers: list[Watcher], budget: int | None, verify: bool = False
+    ) -> Node:
+        as_node(node, f"the argument of {self.name}")
+        if budget is not None and (type(budget) is not int or budget < 0):
+            raise InvalidValueError(f"a budget is a number of firings, got {budget!r}")
+        if verify:
+            result = verified(self._step, node, watchers, budget)
+        else:
+            result = self._step.apply(node, Run(node, watchers, budget))
         return unless_equal(node, restore_type(result, node.type_signature))
 
     def __rshift__(self, other: "Strategy") -> "Strategy":
@@ -55,7 +85,7 @@ class Rule(Strategy):
     def __init__(
         self, function: Callable[..., Node | None], mask: int, uris: frozenset[str]
     ) -> None:
-        name = getattr(function, "__name__", type(function).__name__)
+        name = _name_of(function)
         place = _place_of(function)
         source = Source(name, place, function, _takes_scope(function, f"rule {name} ({place})"))
         functools.update_wrapper(self, function, updated=())
@@ -119,11 +149,49 @@ def fixpoint(strategy: Strategy) -> Strategy:
     return Strategy(Fixpoint([step_of(strategy)]), f"fixpoint({strategy.name})", strategy._is_local)
 
 
-def named(name: str, law: str, strategy: Strategy) -> Strategy:
-    """A strategy for the catalogue, with a name and a docstring of its own."""
-    result = Strategy(strategy._step, name)
-    result.__doc__ = law
-    return result
+def once(strategy: Strategy) -> Strategy:
+    """Rewrites one place: the first, from the top and from the left, that the strategy changes."""
+    return Strategy(Sweep(step_of(strategy), True, only_once=True), f"once({strategy.name})")
+
+
+def when(which: Which, strategy: Strategy) -> Strategy:
+    """The strategy if the node is of the class, calls the intrinsic or passes the test."""
+    step = Guard(node_test(which), step_of(strategy))
+    return Strategy(step, f"when({_name_of(which)}, {strategy.name})", strategy._is_local)
+
+
+def within(which: Which, strategy: Strategy) -> Strategy:
+    """Applies the strategy to the outermost nodes that `when` would pick, and to nothing else."""
+    step = Sweep(step_of(strategy), True, only_at=node_test(which))
+    return Strategy(step, f"within({_name_of(which)}, {strategy.name})")
+
+
+def node_test(which: Which) -> Callable[[Node], bool]:
+    if isinstance(which, str):
+        return lambda node: called_uri(node) == which
+    if isinstance(which, type) and issubclass(which, Node):
+        return lambda node: isinstance(node, which)
+    if isinstance(which, Strategy | type) or not callable(which):
+        raise TypeMismatchError(
+            f"expected a class of node, a URI or a function from a node to a bool, got {which!r}"
+        )
+
+    def test(node: Node) -> bool:
+        try:
+            return bool(which(node))
+        except Exception as error:
+            raise RewriteError(
+                f"the test {_name_of(which)} ({_place_of(which)}) raised "
+                f"{type(error).__name__}: {error}\n  on: {brief(node)}"
+            ) from error
+
+    return test
+
+
+def _name_of(thing: object) -> str:
+    return (
+        repr(thing) if isinstance(thing, str) else getattr(thing, "__name__", type(thing).__name__)
+    )
 
 
 def step_of(strategy: object) -> Step:

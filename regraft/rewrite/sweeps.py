@@ -1,9 +1,10 @@
-"""`bottom_up` and `top_down`: one fused pass of a step over a tree.
+"""`bottom_up`, `top_down`, `once` and `within`: one fused pass of a step over a tree.
 
 A pass does no work twice. It skips a subtree whose mask shows that nothing in it can match, and one
 that bears its stamp from having been left alone before. A shared node is rewritten once.
 """
 
+from collections.abc import Callable
 from typing import Final, final
 
 from mypy_extensions import i64
@@ -23,10 +24,21 @@ _STAMPS_KEPT: Final = 16  # On one node.
 
 @final
 class Sweep(Step):
-    def __init__(self, step: Step, top_down: bool) -> None:
+    """A pass from the top may end at its first change, or apply the step only to the outermost
+    nodes that pass the test `only_at`."""
+
+    def __init__(
+        self,
+        step: Step,
+        top_down: bool,
+        only_once: bool = False,
+        only_at: Callable[[Node], bool] | None = None,
+    ) -> None:
         super().__init__(kinds.ANY_KIND, frozenset(), step.mask, step.scoped)
         self.step: Final = step
         self.top_down: Final = top_down
+        self.only_once: Final = only_once
+        self.only_at: Final = only_at
         self.stamp: Final = object()
 
     def parts(self) -> list[Step]:
@@ -51,9 +63,12 @@ class _Pass(Walk):
         super().__init__()
         self.step: Final = sweep.step
         self.top_down: Final = sweep.top_down
+        self.only_once: Final = sweep.only_once
+        self.only_at: Final = sweep.only_at
+        self.turns_back = False  # From the node that has just been opened.
         self.is_watched: Final = bool(run.watchers)
         self.stamp: Final = run.stamps.setdefault(sweep, object()) if run.watchers else sweep.stamp
-        self.wanted: Final[i64] = sweep.mask | kinds.UNKNOWN_KIND
+        self.wanted: i64 = sweep.mask | kinds.UNKNOWN_KIND
         self.state: Final = run
         self.results: Final[dict[int, Node]] = {}
         self.kept: Final[list[Node]] = []  # An id stays unique only while its node lives.
@@ -87,7 +102,10 @@ class _Pass(Walk):
         if self.is_at_rest(node):
             return self.skip(node)
         known = self.results.get(id(node)) if self.results else None
-        return self.open(node) if known is None else self.skip(known)
+        if known is not None:
+            return self.skip(known)
+        entered = self.open(node)
+        return self.skip(self.leave(node, entered, None, 0)) if self.turns_back else entered
 
     def leave(self, node: Node, entered: Node, results: list[Node] | None, mark: i64) -> Node:
         result = self.close(entered, results)
@@ -98,10 +116,21 @@ class _Pass(Walk):
         if node._kind() == kinds.UNKNOWN_KIND:
             raise unknown_node(node)
         self.state.work += 1
-        entered = self.step.apply(node, self.state) if self.top_down else node
+        entered = self.apply_from_above(node) if self.top_down else node
         if self.is_watched:
             self.state.place = Place(self.state.place, 0)
         return entered
+
+    def apply_from_above(self, node: Node) -> Node:
+        only_at = self.only_at
+        if only_at is not None:
+            self.turns_back = only_at(node)
+            return self.step.apply(node, self.state) if self.turns_back else node
+        result = self.step.apply(node, self.state)
+        if self.only_once and result is not node:
+            self.turns_back = True
+            self.wanted = 0  # All that is left is at rest.
+        return result
 
     def between(self, parent: Node, index: i64, result: Node) -> None:
         if self.is_watched and self.state.place is not None:
@@ -131,6 +160,8 @@ class _ScopedPass(_Pass):
             return self.skip(known)
         self.state.visit = Visit(node, self.context, self.state.visit)
         entered = self.open(node)
+        if self.turns_back:
+            return self.skip(self.leave(node, entered, None, 0))
         if isinstance(entered, Lambda):
             self.context.bind_parameter(entered)
         return entered

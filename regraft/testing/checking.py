@@ -17,10 +17,10 @@ from regraft.ast.text.writing import to_text
 from regraft.ast.values import count_clients, read_arguments
 from regraft.errors import InvalidValueError, RegraftError, TypeMismatchError
 from regraft.rewrite import Strategy, from_callback
-from regraft.rewrite.run import Source, Watcher, before_and_after
+from regraft.rewrite.run import Prefix, Source, Watcher, before_and_after
 from regraft.rewrite.steps import rule_steps
 from regraft.testing.choices import Seeded
-from regraft.testing.claims import Commute, KeepsMeaning, Prefix
+from regraft.testing.claims import Commute, KeepsMeaning
 from regraft.testing.comparison import Inconclusive, Input
 from regraft.testing.edits import closed
 from regraft.testing.interpreter import Interpreter, signature_of

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from regraft.ast import Node, alpha_equal, validate
 from regraft.errors import RegraftError, RewriteError
 from regraft.rewrite import Strategy, bottom_up
-from regraft.rewrite.run import Run, Source, Watcher
+from regraft.rewrite.run import Prefix, Source, Watcher
 from regraft.testing.comparison import Difference, Graphs, Inconclusive, Input, difference
 from regraft.testing.inputs import Pick, inputs_for, simpler_inputs
 from regraft.testing.interpreter import signature_of
@@ -20,23 +20,6 @@ _MOST_SIMPLIFICATIONS = 100
 def everywhere(strategy: Strategy) -> Strategy:
     """A strategy with no traversal of its own is meant for every node."""
     return bottom_up(strategy) if strategy._is_local else strategy
-
-
-class Prefix(Watcher):
-    """Lets only the first so many firings happen, and notes the rule that was last at work."""
-
-    def __init__(self, limit: int | None = None) -> None:
-        self.limit = limit
-        self.count = 0
-        self.last: Source | None = None
-
-    def allows(self, source: Source) -> bool:
-        return self.limit is None or self.count < self.limit
-
-    def tried(self, run: Run, source: Source, before: Node, after: Node, seconds: float) -> None:
-        if after is not before:
-            self.count += 1
-            self.last = source
 
 
 class KeepsMeaning:
