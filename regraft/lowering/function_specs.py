@@ -45,7 +45,7 @@ def _input_signature(convention: Convention, names: list[str]) -> tuple[Any, ...
     """The specs of the positional arguments. No spec describes a list of clients' values."""
     types = convention.types()
     leaves = [leaf for declared in types.values() for leaf in leaf_types(declared)]
-    if any(leaf.has_function or leaf.has_abstract or _is_per_client(leaf) for leaf in leaves):
+    if any(not leaf.has_values or _is_per_client(leaf) for leaf in leaves):
         return None
     slots = [*names, *(slot for slot in types if isinstance(slot, int))]
     typed = [slot for slot in slots if slot in types]
