@@ -84,6 +84,8 @@ def test_text_reads_and_writes_the_same(text, declared):
             "(नाम:int32 -> <值=नाम,info=नाम,letter=नाम>)",
         ),
         (unicodedata.normalize("NFD", "(é:int32 -> ") + "é)", "(é:int32 -> é)"),
+        ("(a\u200cb\u200f:int32 ->\u200e a\u200cb)", r"(`a\u200cb`:int32 -> `a\u200cb`)"),
+        ("<$नाम, $e\u0301> where $नाम = x:%प्रकार  %प्रकार = bool  $é = 1", "<x:bool,1>"),
         ("regraft format 1\n$a where $a = <$b, $b>  $b = x:%t  %t = int32", "<x:int32,x:int32>"),
     ],
 )
@@ -98,6 +100,13 @@ def test_text_as_people_type_it(typed, clean):
         ("<1,\n 2^", "found the end"),
         ("<1 ^2>", "expected .*','.*found '2'"),
         ("(x ^-> x)", "a parameter needs its type"),
+        ("(x:{int32} ^-> x)", "expected '@', found '->'\n"),
+        ("generic_plus(1^, 2)", "several go in a struct"),
+        ("(x:int32^, y:int32 -> x)", "several go in a struct"),
+        ("[1.2^.3]", "a comma or a space"),
+        ("[1^-2]", "a comma or a space"),
+        ("(x:float32 -> ^$1) where $1 = x:int32", "bound as float32"),
+        ("$2 where $1 = x:int32  $2 = (x:bool -> <1, ^$1>)", "bound as bool"),
         ("(x: ^-> x)", "expected a type"),
         ("<1,\r\n\t^;>", "found ';'"),
         ("<^'open>", "never closed"),
@@ -152,8 +161,9 @@ def test_a_newer_format_is_refused():
 
 @pytest.mark.parametrize("name", NAMES)
 def test_the_corpus_round_trips(name):
-    text = round_trip(case(name).node)
-    assert str(parse(text)) == str(case(name).node)
+    node = case(name).node
+    parsed = parse(to_text(node))
+    assert (parsed, str(parsed)) == (node, str(node))
 
 
 def test_fedavg_is_broken_into_lines():
@@ -219,11 +229,6 @@ def test_shared_nodes_and_types_are_written_once():
     for _ in range(200):
         declared = StructType([declared, declared])
     assert len(round_trip(fn("x", ref("x", declared), declared))) < 10_000
-
-
-def test_a_shared_node_is_checked_against_the_names_where_it_stands():
-    with pytest.raises(TypeError, match="bound as float32"):
-        parse("(x:float32 -> $1) where $1 = x:int32")
 
 
 def test_computations_with_one_name_stay_apart_and_equal_ones_are_written_once():

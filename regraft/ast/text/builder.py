@@ -1,5 +1,7 @@
 """One method for each rule of `grammar.lark`, called children first and from left to right."""
 
+import itertools
+import unicodedata
 from dataclasses import dataclass
 from typing import Any
 
@@ -53,10 +55,12 @@ class _Untyped:
 
 
 def label_of(word: Token, text: str) -> str:
-    """`$1`, `%1` or `comp#name`, with any quotes taken off."""
+    """`$1`, `%1` or `comp#name`, with any quotes taken off; normalised if it has none."""
     sigil, _, name = word.partition("#")
+    if not name.startswith("`"):
+        return unicodedata.normalize("NFC", str(word))
     try:
-        return f"{sigil}#{read_name(name)}" if name.startswith("`") else str(word)
+        return f"{sigil}#{read_name(name)}"
     except RegraftError as error:
         raise at(text, word.start_pos or 0, error) from None
 
@@ -124,10 +128,10 @@ class Builder(Transformer_NonRecursive[Token, Any]):
     # Definitions
 
     def define_shared(self, word: Token, value: Any) -> None:
-        self._defined[word] = self._node(value)
+        self._defined[label_of(word, self._text)] = self._node(value)
 
     def define_alias(self, word: Token, declared: Type) -> None:
-        self._defined[word] = declared
+        self._defined[label_of(word, self._text)] = declared
 
     def define_compiled(self, word: Token, runtime: Token, payload: Token, declared: Type) -> None:
         label = label_of(word, self._text)
@@ -233,6 +237,9 @@ class Builder(Transformer_NonRecursive[Token, Any]):
         return read_literal(items, list(annotations))
 
     def array(self, bracket: Token, *items: Any) -> tuple[Token, list[Any]]:
+        for one, other in itertools.pairwise(item for item in items if isinstance(item, Token)):
+            if one.end_pos == other.start_pos:
+                raise FormatError(f"expected a comma or a space before {self._at(other)!r}")
         return bracket, [self._item(item) if isinstance(item, Token) else item[1] for item in items]
 
     def _item(self, word: Token) -> Any:

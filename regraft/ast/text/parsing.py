@@ -7,7 +7,7 @@ from typing import Any
 
 import lark
 
-from regraft.ast.nodes import Node
+from regraft.ast import Lambda, Node, free_names
 from regraft.ast.text.builder import Builder, label_of
 from regraft.ast.text.places import at
 from regraft.ast.text.words import FORMAT_VERSION
@@ -42,13 +42,29 @@ def parse(text: str) -> Node:
     except lark.UnexpectedInput as error:
         raise _syntax_error(text, error) from None
     _, program, *definitions = parts
+    trees = [*_in_order(definitions, text), program]
     defined: dict[str, Any] = {}
-    for definition in _in_order(definitions, text):
-        Builder(text, defined).build(definition)
-    node: Node = Builder(text, defined).build(program)
+    node: Node = [Builder(text, defined).build(tree) for tree in trees][-1]
     if any(label.startswith("$") for label in defined):  # Their names were not yet in scope.
-        validate(node, allow_free=True)
+        try:
+            validate(node, allow_free=True)
+        except TypeMismatchError:
+            for tree in trees:
+                _UseChecker(text, defined).build(tree)
+            raise
     return node
+
+
+@lark.v_args(inline=True)
+class _UseChecker(Builder):
+    """Checks a shared node at each use. That is slow, so it serves only to place a known error."""
+
+    def defined(self, word: lark.Token) -> Any:
+        found = super().defined(word)
+        for name in sorted(free_names(found)) if isinstance(found, Node) else ():
+            if (bound := self._bound.get(name)) is not None:
+                validate(Lambda(name, bound, found), allow_free=True)
+        return found
 
 
 def _in_order(definitions: list[Any], text: str) -> list[Any]:
@@ -88,7 +104,11 @@ def _syntax_error(text: str, error: Any) -> RegraftError:
         expected = "a type"
     else:
         expected = " or ".join(sorted(map(_describe, names))) or "a definition"
-    hint = "; a parameter needs its type, as in (x:int32 -> x)" if found == "'->'" else ""
+    hint = ""
+    if found == "'->'" and "COLON" in names:
+        hint = "; a parameter needs its type, as in (x:int32 -> x)"
+    elif found == "','" and "RPAR" in names:
+        hint = "; a function takes one argument, so several go in a struct, <a, b>"
     return at(text, offset, FormatError(f"expected {expected}, found {found}{hint}"))
 
 

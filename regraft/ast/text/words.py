@@ -15,6 +15,7 @@ KEYWORDS = frozenset({"let", "in", "where", "inf", "nan", "infj", "nanj"})
 CONSTANTS = frozenset({"True", "False", "CLIENTS", "SERVER"})
 
 _BASE64_LINE = 96
+_JOINERS = dict.fromkeys([0x200C, 0x200D])  # Persian and Sinhala words are spelled with them.
 _ESCAPE = re.compile(r"\\(x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U00(?:0[0-9a-fA-F]|10)[0-9a-fA-F]{4}|.)")
 _SIMPLE_ESCAPES = {"n": "\n", "r": "\r", "t": "\t", "0": "\0"} | {mark: mark for mark in "\\'\"`"}
 
@@ -37,7 +38,7 @@ def read_name(word: str) -> str:
     """A bare name is normalised, so that an accent is the same however an editor saved it."""
     if word.startswith("`"):
         return _unescape(word[1:-1])
-    if not word.isidentifier():
+    if not word.translate(_JOINERS).isidentifier():
         raise FormatError(f"{word!r} is not an identifier; put such a name in `backticks`")
     return unicodedata.normalize("NFC", word)
 
