@@ -1,6 +1,8 @@
 """Everything that Regraft uses of TensorFlow's private API."""
 
 import contextlib
+import functools
+import logging
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -33,7 +35,10 @@ def variable_dtype(handle: tf.Tensor) -> tf.DType:
 
 
 def can_encode(structure: Any) -> bool:
-    return bool(nested_structure_coder.can_encode(structure))
+    try:
+        return bool(nested_structure_coder.can_encode(structure))
+    except ValueError:  # An integer of more than 64 bits.
+        return False
 
 
 def encode_structure(structure: Any) -> Any:
@@ -43,6 +48,8 @@ def encode_structure(structure: Any) -> Any:
 
 def jit_compile_of(function: Any) -> bool | None:
     """The option with which a `tf.function` was made; None for any other callable."""
+    while isinstance(function, functools.partial):
+        function = function.func
     option = getattr(function, "_jit_compile", None)
     return option if isinstance(option, bool) else None
 
@@ -50,7 +57,21 @@ def jit_compile_of(function: Any) -> bool | None:
 def with_autograph(function: Callable[..., Any]) -> Any:
     """`function` as `tf.function` runs it: an `if`, `for` or `while` on tensors becomes ops."""
     enabled = ag_ctx.ControlStatusCtx(ag_ctx.Status.ENABLED)
-    return api.convert(recursive=True, conversion_ctx=enabled)(function)
+    return _without_lambda_warnings()(api.convert(recursive=True, conversion_ctx=enabled)(function))
+
+
+@contextlib.contextmanager
+def _without_lambda_warnings() -> Iterator[None]:
+    """AutoGraph warns of lambdas that share a line, as those of a list do, and runs them as is."""
+
+    def is_news(record: logging.LogRecord) -> bool:
+        return "multiple definitions with identical signatures" not in record.getMessage()
+
+    tf.get_logger().addFilter(is_news)
+    try:
+        yield
+    finally:
+        tf.get_logger().removeFilter(is_news)
 
 
 @contextlib.contextmanager

@@ -1,6 +1,6 @@
 """Choosing one of several functions at run time, in TensorFlow code and in traced programs."""
 
-import logging
+import functools
 import operator
 from collections.abc import Callable, Iterable, Mapping, Set
 from typing import Any
@@ -35,7 +35,7 @@ def switch(index: Any, functions: Iterable[Branch], argument: Any) -> Any:
     if isinstance(index, Value | tf.Variable) or tf.is_symbolic_tensor(index):
         index = tf.convert_to_tensor(index)
     if tf.is_symbolic_tensor(index):
-        return _emit_switch(index, branches, argument)
+        return _emit_switch(_as_index(index), branches, argument)
     branch = branches[_known_index(index, len(branches))]
     return branch(argument) if tf.executing_eagerly() else _call_in_graph(branch, argument)
 
@@ -116,46 +116,48 @@ def _as_index(index: tf.Tensor) -> tf.Tensor:
 
 
 def _call_in_graph(branch: Branch, argument: Any) -> Any:
-    """AutoGraph warns of lambdas that share a line, as those of a list do, and runs them as is."""
-
-    def is_news(record: logging.LogRecord) -> bool:
-        return "multiple definitions with identical signatures" not in record.getMessage()
-
-    tf.get_logger().addFilter(is_news)
-    try:
-        return with_autograph(branch)(argument)
-    finally:
-        tf.get_logger().removeFilter(is_news)
+    """All branches are traced, so each gets containers of its own, which it may change."""
+    return with_autograph(branch)(tf.nest.map_structure(lambda leaf: leaf, argument))
 
 
 def _emit_switch(index: tf.Tensor, branches: tuple[Branch, ...], argument: Any) -> Any:
-    results: list[Any] = []
+    known = tf.get_static_value(index)
+    # An index out of range is left to fail when it runs, which under a `tf.cond` may be never.
+    if known is not None and 0 <= known < len(branches):
+        return _call_in_graph(branches[int(known)], argument)
+    forms: list[Any] = []
 
-    def traced(position: int) -> Callable[[], Any]:
-        def run() -> Any:
-            results.append(_call_in_graph(branches[position], argument))
-            _require_alike(results[0], results[-1], position)
-            return results[-1]
+    def run(position: int) -> Any:
+        result = _call_in_graph(branches[position], argument)
+        forms.append(tf.nest.map_structure(functools.partial(_kind_of_result, position), result))
+        if forms[-1] != forms[0]:
+            raise TypeMismatchError(
+                f"switch: functions[{position}] returns {forms[-1]}, "
+                f"but functions[0] returns {forms[0]}"
+            )
+        return result
 
-        return run
-
-    chosen = checked_index(Checks(), _as_index(index), len(branches))
-    return tf.switch_case(chosen, list(map(traced, range(len(branches)))))
+    chosen = checked_index(Checks(), index, len(branches))
+    return tf.switch_case(chosen, [functools.partial(run, each) for each in range(len(branches))])
 
 
-def _require_alike(first: Any, other: Any, position: int) -> None:
-    """Shapes may differ between branches; structures and dtypes may not."""
-
-    def dtype_name(leaf: Any) -> str | None:
-        if leaf is None or isinstance(leaf, tf.data.Dataset):
-            return None
+def _kind_of_result(position: int, leaf: Any) -> str | None:
+    """What must agree between branches: all but the shape."""
+    if leaf is None:
+        return None
+    if isinstance(leaf, tf.RaggedTensor | tf.SparseTensor):
+        return f"{type(leaf).__name__} of {leaf.dtype.name}"
+    if isinstance(leaf, tf.data.Dataset):
+        return "dataset"
+    if isinstance(leaf, tf.Operation | tf.TensorArray | tf.experimental.ExtensionType):
+        return type(leaf).__name__
+    try:
         return str((leaf if tf.is_tensor(leaf) else tf.convert_to_tensor(leaf)).dtype.name)
-
-    expected, found = (tf.nest.map_structure(dtype_name, each) for each in (first, other))
-    if expected != found:
+    except (TypeError, ValueError):
         raise TypeMismatchError(
-            f"switch: functions[{position}] returns {found}, but functions[0] returns {expected}"
-        )
+            f"switch: functions[{position}] returns a {type(leaf).__name__}; in a graph, results "
+            "are tensors, or lists, tuples, mappings and attrs objects of them"
+        ) from None
 
 
 def _record_switch(index: Any, branches: tuple[Branch, ...], argument: Any) -> Value:
@@ -186,6 +188,8 @@ def _narrowed(index: tf.Tensor) -> tf.Tensor:
 def _bounds(weights: Any, count: int) -> np.ndarray[Any, Any]:
     """Where each function's share of [0, 1) ends, but for the last. A weight of 0 has no share."""
     expected = f"random_choice: expected a weight for each of the {count} functions"
+    if tf.is_symbolic_tensor(weights) and (known := tf.get_static_value(weights)) is not None:
+        weights = known
     try:
         shares = np.ones(count) if weights is None else np.asarray(weights)
         shares = shares.astype(np.float64, casting="same_kind")

@@ -1,5 +1,6 @@
 """TensorFlow code as a `CompiledComputation`."""
 
+import functools
 import gc
 import weakref
 from collections.abc import Callable
@@ -25,7 +26,15 @@ def trace_graph(function: Callable[..., Any], convention: Convention) -> Compile
                 "use federated_computation, or federated_map"
             )
         require_data(parameter, "the parameter of TensorFlow code")
-    node, variables = _trace(function, convention)
+    try:
+        node, variables = _trace(function, convention)
+    except AssertionError as error:
+        if "variables which have been deleted" not in str(error):
+            raise
+        raise LoweringError(
+            "the function uses variables that no longer exist; keep the model, or what "
+            "tf.saved_model.load returned, in a name until the function has been traced"
+        ) from error
     # Only a second trace tells a variable that the function keeps from one that a cache holds.
     if _any_alive(variables) and not _makes_again(len(variables), function, convention):
         raise LoweringError(
@@ -41,10 +50,11 @@ def _trace(
     parameter = convention.parameter
     variables: list[weakref.ref[Any]] = []
 
-    def local_variable(create: Callable[..., Any], **options: Any) -> Any:
-        """A variable that is made in the graph belongs to it, and starts afresh at each call."""
-        if tf.executing_eagerly():
-            return create(**options)
+    def local_variable(graph: tf.Graph, create: Callable[..., Any], **options: Any) -> Any:
+        """A variable that the function makes belongs to its graph, and starts afresh each call."""
+        if tf.executing_eagerly():  # Keras steps out of the graph to make some, as an optimizer's.
+            with graph.as_default():
+                return local_variable(graph, create, **options)
         if not callable(start := options["initial_value"]):
             options["initial_value"] = lambda: start  # Only so does it take a tensor of the graph.
         variable = create(**options | {"experimental_enable_variable_lifting": False})
@@ -54,7 +64,8 @@ def _trace(
     def run(argument: Value) -> tuple[Value, Type]:
         fields = () if parameter is None else [argument] if convention.whole else argument
         call = convention.spread(list(map(present_symbolic, fields, convention.types().values())))
-        with tf.variable_creator_scope(local_variable), tapes_recording():
+        creator = functools.partial(local_variable, tf.compat.v1.get_default_graph())
+        with tf.variable_creator_scope(creator), tapes_recording():
             result = require_result(with_autograph(function)(*call.args, **call.kwargs))
         declared = type_of(result, "result")
         return read_symbolic(result, declared, "result"), declared

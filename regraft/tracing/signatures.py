@@ -18,9 +18,22 @@ _TF_FUNCTION = (tf.types.experimental.PolymorphicFunction, _CONCRETE)
 
 
 def innermost(function: Any) -> Any:
-    """The `tf.function` that calling a module comes down to, if any; else `function` itself."""
-    call = function.__call__
-    return call if isinstance(call, _TF_FUNCTION) else function
+    """The `tf.function` that calling a module comes down to, if any; else `function` itself.
+
+    A loaded function with one trace takes only the Python values that it was traced with. If they
+    are not its defaults, that trace stands for it.
+    """
+    if isinstance(function.__call__, _TF_FUNCTION):
+        function = function.__call__
+    traces: Sequence[Any] = getattr(function, "concrete_functions", [])
+    if len(traces) == 1:
+        defaults = function.function_spec.default_values
+        for name, value in bind(
+            signature_of(function), *traces[0].structured_input_signature
+        ).items():
+            if not _has_specs(value) and (name not in defaults or value != defaults[name]):
+                return traces[0]
+    return function
 
 
 def name_of(function: Any) -> str:
@@ -43,6 +56,11 @@ def signature_of(function: Callable[..., Any]) -> Signature:
                 for name, parameter in function.function_type.parameters.items()
             ]
         )
+    if inspect.isfunction(function) and hasattr(function, "__wrapped__"):
+        # A decorator that names its own parameters may take others than the function under it.
+        own = inspect.signature(function, follow_wrapped=False)
+        if not any(parameter.kind in VARIADIC for parameter in own.parameters.values()):
+            return own
     try:
         return inspect.signature(function)
     except ValueError:  # Some built-in functions do not tell.
@@ -61,6 +79,11 @@ def own_convention(function: Any, signature: Signature) -> Convention | None:
         types = {slot: to_type(spec) for slot, spec in arguments.items() if _has_specs(spec)}
     elif signature.parameters.keys() <= _fixed_keywords(function):
         types = {}
+    elif isinstance(function, functools.partial) and isinstance(function.func, _TF_FUNCTION):
+        whole = own_convention(function.func, signature_of(function.func))
+        unfixed = signature.parameters.keys() - _fixed_keywords(function)
+        if whole is not None:
+            types = {slot: each for slot, each in whole.types().items() if slot in unfixed}
     return None if types is None else Convention.of_slots(signature, types)
 
 

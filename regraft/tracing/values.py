@@ -97,6 +97,8 @@ class Value:
     __tf_tensor__ = __array__ = __index__ = __float__ = __neg__ = __abs__ = _refuse
     __add__ = __sub__ = __mul__ = __truediv__ = __floordiv__ = __mod__ = __pow__ = _refuse
     __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __rfloordiv__ = __rmod__ = __rpow__ = _refuse
+    __matmul__ = __and__ = __or__ = __xor__ = __invert__ = __pos__ = _refuse
+    __rmatmul__ = __rand__ = __ror__ = __rxor__ = _refuse
     __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse
     __hash__ = object.__hash__
 

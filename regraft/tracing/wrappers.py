@@ -48,14 +48,20 @@ def federated_computation(*args: Any) -> Any:
 
 
 def _wrap_or_decorate(tracer: Tracer, args: Sequence[Any]) -> Any:
-    has_function = bool(args) and callable(args[0]) and find_dtype(args[0]) is None
+    has_function = bool(args) and _is_function(args[0])
     specs = args[1:] if has_function else args
     types = [] if len(specs) == 1 and specs[0] is None else list(map(to_type, specs))
     wrap = functools.partial(_wrap, tracer, types)
     return wrap(args[0]) if has_function else wrap
 
 
+def _is_function(value: Any) -> bool:
+    return isinstance(value, classmethod) or (callable(value) and find_dtype(value) is None)
+
+
 def _wrap(tracer: Tracer, types: Sequence[Type], function: Any) -> Any:
+    if isinstance(function, classmethod):
+        return _Method(functools.partial(_wrap, tracer, types), function)
     if not callable(function):
         raise TypeMismatchError(f"expected a function to wrap, got {function!r}")
     function = innermost(function)
@@ -131,28 +137,38 @@ def _containers(convention: Convention) -> tuple[Any, ...]:
 
 
 class _Method:
-    """A wrapper on a method. It is applied to each instance's bound method, when first used."""
+    """A wrapper on a method. It is applied to each bound method, when that is first used."""
 
     def __init__(self, wrap: Callable[[Any], Any], function: Any) -> None:
         functools.update_wrapper(self, function, _DESCRIPTION, ())
         self._wrap = wrap
         self._function = function
         self._key = f"_computation_{id(self)}"
+        self._of_classes: dict[Any, Any] = {}
         self._lock = threading.RLock()
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
+        if isinstance(self._function, classmethod):
+            return self._bound(self._of_classes, owner, owner, self._function.__get__(None, owner))
         if instance is None:
             return self
-        with self._lock:
-            # A shallow copy of an instance inherits its attributes, but must not share the trace.
-            traced_for, wrapped = vars(instance).get(self._key, (None, None))
-            if traced_for is not instance:
-                wrapped = self._wrap(self._function.__get__(instance, owner))
-                vars(instance)[self._key] = instance, wrapped
-            return wrapped
+        if not hasattr(instance, "__dict__"):
+            raise TypeMismatchError(
+                f"a {type(instance).__name__} has no __dict__ in which to keep a traced method; "
+                "wrap the bound method instead"
+            )
+        method = self._function.__get__(instance, owner)
+        return self._bound(vars(instance), self._key, instance, method)
 
     def __call__(self, instance: Any, /, *args: Any, **kwargs: Any) -> Any:
         return self.__get__(instance, type(instance))(*args, **kwargs)
+
+    def _bound(self, kept: dict[Any, Any], key: Any, receiver: Any, method: Any) -> Any:
+        with self._lock:
+            # A shallow copy of an instance inherits its attributes, but must not share the trace.
+            if key not in kept or kept[key][0] is not receiver:
+                kept[key] = receiver, self._wrap(method)
+            return kept[key][1]
 
 
 def to_function(function: Any, *types: Type) -> Node:

@@ -101,3 +101,8 @@ def test_a_loaded_program_binds_as_its_spec_says(text, arguments, signature):
 def test_none_is_the_same_as_a_default_of_none(wrap):
     last = wrap(lambda x, y=None, z=0: (x if y is None else y, z))
     assert (last(1, None, 5), last(1, 2)) == ((1, 5), (2, 0))
+
+
+def test_a_default_that_tensorflow_cannot_encode_is_shown():
+    spec = tf_computation(lambda x, modulus=2**70: x, int).function_spec
+    assert decode(spec.fullargspec).defaults == (str(2**70),)

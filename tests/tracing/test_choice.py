@@ -148,15 +148,45 @@ def test_structures_pass_and_shapes_may_differ(wrap):
     assert [list(choose(tf.constant(i), pair)["v"][0]) for i in (0, 1)] == [[1], [3, 6]]
 
 
-@pytest.mark.parametrize("other", [lambda x: (x, x), lambda x: 1.5])
+@pytest.mark.parametrize(
+    "other", [lambda x: (x, x), lambda x: 1.5, lambda x: tf.ragged.stack([[x]]), lambda x: object()]
+)
 def test_results_that_disagree_are_named(other):
     with pytest.raises(TypeMismatchError, match=r"functions\[1\] returns"):
         tf.function(lambda i: switch(i, [tf.identity, other], i))(tf.constant(0))
 
 
+def test_a_function_may_change_the_container_that_it_is_given():
+    def negate(example):
+        example["x"] = -example["x"]
+        return example
+
+    def choose(index):
+        return switch(index, [negate, dict, negate], {"x": tf.constant(5)})["x"]
+
+    assert in_dataset(choose, tf.range(3)) == [-5, 5, -5]
+
+
+def test_functions_may_run_for_their_effects_alone():
+    total = tf.Variable(0)
+    branches = [lambda x, n=n: total.assign_add(n * x, read_value=False) for n in (1, 10)]
+    tf.function(lambda i: switch(i, branches, 2))(tf.constant(1))
+    assert total == 20
+
+
+def test_constants_of_a_graph_are_known():
+    folded = tf.function(lambda: switch(tf.constant(2), ADD, tf.constant(1)))
+    assert not [op for op in folded.get_concrete_function().graph.operations if "Case" in op.type]
+    assert folded() == 3
+    assert tf.function(lambda: random_choice(ADD, weights=tf.constant([0, 1, 0]))(1))() == 2
+    with pytest.raises(tf.errors.InvalidArgumentError, match="outside the range"):
+        tf.function(lambda: switch(tf.constant(3), ADD, 1))()
+
+
 def test_a_list_of_lambdas_gives_no_warning(caplog):
     choose = random_choice([lambda x: x * 2, lambda x: x + x])
     assert in_dataset(choose, tf.constant([4])) == [8]
+    assert [tf_computation(f)(4) for f in (lambda x: x * 3, lambda x: x + 8)] == [12, 12]
     assert not caplog.records
 
 

@@ -137,6 +137,8 @@ def test_a_type_error_points_at_the_line():
         (lambda x: 1 if x.n else 2, TypeMismatchError, "cannot branch"),
         (lambda x: x.n == 1, TypeMismatchError, "not a tensor"),
         (lambda x: x.n + 1, TypeMismatchError, "not a tensor"),
+        (lambda x: ~x.n, TypeMismatchError, "not a tensor"),
+        (lambda x: x.n @ x.n, TypeMismatchError, "not a tensor"),
         (lambda x: tf.square(x.n), TypeMismatchError, "not a tensor"),
         (lambda x: x.missing, MissingFieldError, "no field named 'missing'"),
         (lambda x: x[3], MissingFieldError, "no field at index 3"),

@@ -105,6 +105,37 @@ def test_a_wrapper_may_stand_above_other_decorators(wrap):
 
 
 @both
+def test_a_decorator_underneath_may_supply_an_argument(wrap):
+    def with_ten(function):
+        return functools.wraps(function)(lambda x: function(x, 10))
+
+    pair = with_ten(lambda x, y: (x, y))
+    assert wrap(pair, tf.int32)(1) == wrap(pair)(1) == (1, 10)
+
+
+@both
+def test_a_wrapper_may_stand_above_classmethod(wrap):
+    class Base:
+        size = 1
+
+        @wrap(tf.int32)
+        @classmethod
+        def typed(cls, x):
+            return x, cls.size
+
+        @wrap
+        @classmethod
+        def bare(cls):
+            return cls.size
+
+    class Derived(Base):
+        size = 2
+
+    assert (Base.typed(0), Derived().typed(0), Derived.bare()) == ((0, 1), (0, 2), 2)
+    assert Base.typed is Base().typed
+
+
+@both
 def test_a_polymorphic_function_is_traced_once_for_each_type(wrap):
     traces = []
 

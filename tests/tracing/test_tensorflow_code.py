@@ -4,6 +4,7 @@ import collections
 import copy
 import dataclasses
 import functools
+import gc
 
 import keras
 import numpy as np
@@ -61,6 +62,10 @@ def test_a_tf_function_keeps_its_signature_and_its_compiler():
     assert wrapped([1.0, 2.0], by=3.0).tolist() == [3.0, 6.0]
     assert b"_XlaMustCompile" in wrapped.node.payload
     assert wrapped.function_spec.jit_compile == wrapped.function_spec.ON
+    for partial in (functools.partial(scale, by=2.0), functools.partial(scale, [2.0])):
+        fixed = tf_computation(partial)
+        assert fixed([3.0] if partial.keywords else 3.0).tolist() == [6.0]
+        assert fixed.function_spec.jit_compile == fixed.function_spec.ON
     text = tf.function(lambda x: tf.strings.as_string(x), jit_compile=True)
     with pytest.raises(regraft.RegraftError, match=r"AsString|XLA|compile"):
         tf_computation(text, tf.int32)(1)
@@ -109,6 +114,9 @@ def test_a_decorated_method_is_traced_for_each_instance():
     other = copy.copy(one)
     other.amount = 10
     assert other.decorated(1) == 11
+    slotted = type("Slotted", (), {"__slots__": (), "decorated": Adder.decorated})
+    with pytest.raises(TypeMismatchError, match="wrap the bound method"):
+        slotted().decorated(1)
 
 
 def test_a_saved_function_has_the_types_of_its_spec(tmp_path):
@@ -118,6 +126,8 @@ def test_a_saved_function_has_the_types_of_its_spec(tmp_path):
     module.declared = tf.function(lambda x, y=1.0: x * module.weight + y, input_signature=specs)
     module.__call__ = tf.function(lambda x, flag=True: x * module.weight)
     module.__call__.get_concrete_function(specs[0])
+    module.fixed = tf.function(lambda x, by, *, negate=False: -x * by if negate else x * by)
+    module.fixed.get_concrete_function(specs[0], 2.0, negate=True)
     tf.saved_model.save(module, tmp_path, signatures=module.declared)
     loaded = tf.saved_model.load(tmp_path)
 
@@ -128,6 +138,12 @@ def test_a_saved_function_has_the_types_of_its_spec(tmp_path):
     assert tf_computation(loaded)([2.0]) == [6.0]
     serving = tf_computation(loaded.signatures["serving_default"])
     assert serving(x=[1.0], y=2.0) == {"output_0": [5.0]}
+    assert tf_computation(loaded.fixed)([1.0]) == [-2.0]
+
+    orphan = tf.saved_model.load(tmp_path).declared
+    gc.collect()
+    with pytest.raises(LoweringError, match="no longer exist"):
+        tf_computation(orphan)
 
 
 def test_captured_tensors_and_variables_are_frozen():
@@ -172,6 +188,17 @@ def test_keras_models():
     batch = (tf.float32, [None, 2])
     assert tf_computation(model(), batch)([[1.0, 2.0]]) == [[3.0]]
     assert tf_computation(lambda x: model()(x), batch)([[1.0, 2.0]]) == [[3.0]]
+
+
+def test_a_keras_optimizer_made_inside_starts_afresh():
+    def train(x):
+        weight, optimizer = keras.Variable(1.0), keras.optimizers.SGD(0.5, momentum=0.5)
+        for _ in range(2):
+            optimizer.apply([x], [weight])
+        return weight.value
+
+    traced = tf_computation(train, tf.float32)
+    assert traced(2.0) == traced(2.0) == train(tf.constant(2.0)) == -1.5
 
 
 def test_a_variable_that_would_outlive_its_trace_is_refused():
