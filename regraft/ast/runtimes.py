@@ -11,6 +11,7 @@ from typing import Any, Protocol
 from pyrsistent import PMap, pmap
 
 from regraft.ast.nodes import CompiledComputation, Node
+from regraft.ast.types import FunctionType
 from regraft.errors import InvalidValueError, TypeMismatchError
 
 
@@ -25,7 +26,14 @@ class Runtime(Protocol):
         """Whether two calls with one argument may give different results."""
 
 
-_BUILT_IN = {"tensorflow": "regraft.lowering.runtime"}
+class GraphRuntime(Runtime, Protocol):
+    """TensorFlow, which also supplies what the bodies of intrinsics are made of."""
+
+    def primitive(self, name: str, signature: FunctionType) -> CompiledComputation:
+        """The graph of a leafwise operation, such as "cast", on a struct of operands."""
+
+
+_BUILT_IN = "tensorflow"
 _registered: PMap[str, Runtime] = pmap()
 _registering = threading.Lock()
 
@@ -33,7 +41,7 @@ _registering = threading.Lock()
 def register_runtime(name: str, runtime: Runtime) -> None:
     """Makes `runtime` the meaning of every payload whose runtime is called `name`."""
     global _registered
-    if name in _BUILT_IN:
+    if name == _BUILT_IN:
         raise InvalidValueError(f"the runtime {name!r} is built in, and cannot be replaced")
     if not callable(getattr(runtime, "draws", None)):
         raise TypeMismatchError(f"the runtime {name!r} has no method `draws`; see `Runtime`")
@@ -42,7 +50,9 @@ def register_runtime(name: str, runtime: Runtime) -> None:
 
 
 def find_runtime(name: str) -> Runtime | None:
-    if name in _BUILT_IN:
-        runtime: Runtime = importlib.import_module(_BUILT_IN[name]).RUNTIME
-        return runtime
-    return _registered.get(name)
+    return graph_runtime() if name == _BUILT_IN else _registered.get(name)
+
+
+def graph_runtime() -> GraphRuntime:
+    runtime: GraphRuntime = importlib.import_module("regraft.lowering.runtime").RUNTIME
+    return runtime

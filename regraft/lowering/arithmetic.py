@@ -12,6 +12,8 @@ from regraft.lowering.context import Context
 from regraft.lowering.layout import from_tensors, specs
 from regraft.lowering.leaves import Value, dtype_of, is_static, map_leaves, opaque, require_dtype
 
+DIFFERENT_SHAPES = "values that are combined element by element differ in shape"
+
 
 def stack(
     context: Context, column: Any, leaf: TensorType, count: tf.Tensor, start: Any = None
@@ -31,7 +33,7 @@ def stack(
     expected = tf.tile(shape, [count])
     same = tf.raw_ops.Equal(x=dimensions, y=expected, incompatible_shape_error=False)
     agree = tf.reduce_all(ranks == tf.size(shape, tf.int64)) & tf.reduce_all(same)
-    with context.require(agree, "values that are combined element by element differ in shape"):
+    with context.require(agree, DIFFERENT_SHAPES):
         stacked = tf.reshape(values, tf.concat([[count], shape], 0))
     return require_dtype(stacked, dtype_of(leaf))
 
@@ -49,13 +51,13 @@ def _reduce_clients(
     return map_leaves(reduce_leaf, declared.member, value)
 
 
-def _widen(values: tf.Tensor) -> tf.Tensor:
+def widen(values: tf.Tensor) -> tf.Tensor:
     """Half floats stop counting at a few thousand, so they are added up in float32."""
     return tf.cast(values, tf.float32) if values.dtype in (tf.float16, tf.bfloat16) else values
 
 
 def _total(values: tf.Tensor) -> tf.Tensor:
-    return tf.cast(tf.reduce_sum(_widen(values), 0), values.dtype)
+    return tf.cast(tf.reduce_sum(widen(values), 0), values.dtype)
 
 
 def federated_sum(context: Context, value: Value, signature: Any) -> Value:
@@ -64,7 +66,7 @@ def federated_sum(context: Context, value: Value, signature: Any) -> Value:
 
 def federated_mean(context: Context, value: Value, signature: Any) -> Value:
     def mean(values: tf.Tensor) -> tf.Tensor:
-        total = tf.reduce_sum(_widen(values), 0)
+        total = tf.reduce_sum(widen(values), 0)
         return tf.cast(total / tf.cast(context.clients, total.dtype), values.dtype)
 
     return _reduce_clients(context, value, signature.parameter, mean)
@@ -75,7 +77,7 @@ def federated_weighted_mean(context: Context, argument: Value, signature: Any) -
     weights = stack(context, argument[1], weight_type.member, context.clients)
 
     def mean(values: tf.Tensor) -> tf.Tensor:
-        wide = _widen(values)
+        wide = widen(values)
         cast = tf.cast(weights, wide.dtype)
         each = tf.reshape(cast, tf.concat([[-1], tf.ones([tf.rank(wide) - 1], tf.int32)], 0))
         return tf.cast(

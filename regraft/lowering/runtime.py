@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from regraft.ast import CompiledComputation, Node
+from regraft.ast import CompiledComputation, FunctionType, Node
 from regraft.lowering.draws import draws
 
 
@@ -20,6 +20,13 @@ class TensorFlowRuntime:
 
     def draws(self, payload: bytes) -> bool:
         return draws(payload)
+
+    def primitive(self, name: str, signature: FunctionType) -> CompiledComputation:
+        from regraft.lowering.primitives import primitive
+
+        return CompiledComputation(
+            primitive(name, signature), None, signature, runtime="tensorflow"
+        )
 
 
 RUNTIME = TensorFlowRuntime()

@@ -1,5 +1,7 @@
 """Turning the placement-free parts of a program into graphs, through the TensorFlow runtime."""
 
+import functools
+
 from regraft.ast import (
     Call,
     CompiledComputation,
@@ -14,10 +16,11 @@ from regraft.ast import (
     free_names,
     kinds,
 )
+from regraft.ast.draws import holds_draw
 from regraft.ast.intrinsics import SIGNATURES, intrinsic_bit
 from regraft.ast.names import FreshNames
 from regraft.ast.occurrences import function_names
-from regraft.ast.runtimes import find_runtime
+from regraft.ast.runtimes import graph_runtime
 from regraft.ast.term import brief, distinct
 from regraft.ast.walk import Walk
 from regraft.errors import FormatError
@@ -26,7 +29,7 @@ from regraft.rewrite.restoring import restore_type
 from regraft.rewrite.strategies import bottom_up, rule
 
 _SWITCH = intrinsic_bit("switch")
-_NOT_IN_A_GRAPH = (
+NOT_IN_A_GRAPH = (
     sum(intrinsic_bit(uri) for uri in SIGNATURES if uri.startswith("federated_"))
     | kinds.UNKNOWN_INTRINSIC
     | kinds.UNKNOWN_KIND
@@ -44,11 +47,11 @@ def compiled(node: Node) -> Node | None:
     """
     declared = node.type_signature
     signature = declared if isinstance(declared, FunctionType) else FunctionType(None, declared)
-    if node._mask & _NOT_IN_A_GRAPH or not all(part.is_data for part in signature.children()):
+    if node._mask & NOT_IN_A_GRAPH or not all(part.is_data for part in signature.children()):
         return None
     is_function = signature is declared
-    if is_function and node._mask & kinds.RUNS:
-        return None  # Its calls are made once, and in a graph they would be made on every call.
+    if is_function and node._mask & kinds.RUNS and holds_draw(node):
+        return None  # It may draw once, and in a graph it would draw on every call.
     names = FreshNames(node)
     own, packed = names.make("x", node, {}), names.make("p", node, {})
     parameter = None if signature.parameter is None else Reference(own, signature.parameter)
@@ -75,9 +78,14 @@ def _compile(parameter: Reference | None, body: Node, result: Type) -> CompiledC
     name, declared = (
         (None, None) if parameter is None else (parameter.name, parameter.type_signature)
     )
-    runtime = find_runtime("tensorflow")
-    assert runtime is not None
-    return runtime.compile(Lambda(name, declared, restore_type(body, result)))
+    payload = _payload(Lambda(name, declared, restore_type(body, result)))
+    return CompiledComputation(payload, None, FunctionType(declared, result), runtime="tensorflow")
+
+
+@functools.lru_cache(maxsize=256)
+def _payload(function: Lambda) -> bytes:
+    """Only the payload is kept, since equal functions may differ in their containers."""
+    return graph_runtime().compile(function).payload
 
 
 class _Captures(Walk):

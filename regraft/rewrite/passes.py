@@ -1,5 +1,7 @@
 """The catalogue of composite passes."""
 
+from regraft.rewrite.expanding import expand_intrinsics
+from regraft.rewrite.local_parts import compile_local
 from regraft.rewrite.pipelines import named
 from regraft.rewrite.rules import (
     call_to_block,
@@ -10,7 +12,7 @@ from regraft.rewrite.rules import (
 )
 from regraft.rewrite.strategies import bottom_up, fixpoint, top_down
 
-__all__ = ["simplify"]
+__all__ = ["compile_local", "expand_intrinsics", "simplify"]
 
 simplify = named(
     "simplify",

@@ -1,0 +1,104 @@
+"""Building the local arithmetic that the bodies of intrinsics need.
+
+It is made of literals and generic intrinsics where they suffice, and otherwise of small graphs.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from regraft.ast import (
+    Call,
+    FunctionType,
+    Lambda,
+    Literal,
+    Node,
+    Reference,
+    Struct,
+    StructType,
+    TensorType,
+    Type,
+    call_intrinsic,
+)
+from regraft.ast.dtypes import STRING, kind_of
+from regraft.ast.runtimes import graph_runtime
+from regraft.ast.term import distinct
+from regraft.ast.types import map_leaves
+
+LARGEST_LITERAL = 1024  # Items. A graph that makes a larger tensor is smaller than the tensor.
+
+
+def function(parameter: Type, body: Callable[[Reference], Node]) -> Lambda:
+    """A lambda from a Python one. Its body must mention no other name, or it could be captured."""
+    return Lambda("x", parameter, body(Reference("x", parameter)))
+
+
+def leaves_of(declared: Type) -> list[Any]:
+    return [part for part in distinct(declared, _fields) if not isinstance(part, StructType)]
+
+
+def struct_like(declared: Type, leaf: Callable[[Any], Node]) -> Node:
+    """Structs nested as in `declared`, with `leaf(type)` for each part that is not a struct."""
+    made: dict[int, Node] = {}
+    for part in distinct(declared, _fields):
+        if isinstance(part, StructType):
+            fields = [made[id(element)] for element in part.elements]
+            made[id(part)] = Struct(fields, part.container_type, names=part.names)
+        else:
+            made[id(part)] = leaf(part)
+    return made[id(declared)]
+
+
+def _fields(declared: Type) -> tuple[Type, ...]:
+    return declared.elements if isinstance(declared, StructType) else ()
+
+
+def widened(declared: Type) -> Type:
+    """The type in which values are added up: half floats stop counting at a few thousand."""
+
+    def widen(leaf: Any) -> Type:
+        is_half = kind_of(leaf.dtype) == "float" and leaf.dtype.itemsize == 2
+        return TensorType("float32", leaf.shape) if is_half else leaf
+
+    return map_leaves(widen, declared)
+
+
+def filled(declared: Type, item: Callable[[Any], Any]) -> Node:
+    """Tensors full of `item(dtype)`, with no items along an unknown dimension."""
+
+    def fill(leaf: TensorType) -> Node:
+        shape = [size or 0 for size in leaf.shape or ()]
+        exact = TensorType(leaf.dtype, shape)
+        if math.prod(shape) > LARGEST_LITERAL:
+            return primitive("fill", exact, fill(TensorType(leaf.dtype)))
+        dtype = object if leaf.dtype is STRING else leaf.dtype
+        return Literal(np.full(shape, item(leaf.dtype), dtype), exact)
+
+    return struct_like(declared, fill)
+
+
+def zeros(declared: Type) -> Node:
+    """What `generic_zero` means, in a form that TFF can run."""
+    return filled(declared, lambda dtype: b"" if dtype is STRING else 0)
+
+
+def cast(value: Node, result: Type) -> Node:
+    """`value` in the dtypes of `result`. One scalar can be cast to a struct of scalars."""
+    if result.is_assignable_from(value.type_signature):
+        return value
+    return primitive("cast", result, value)
+
+
+def combine(operation: str, result: Type, left: Node, right: Node) -> Node:
+    """Plus, multiply or divide, broadcasting `right` and casting as `result` needs."""
+    if left.type_signature == right.type_signature == result:
+        return call_intrinsic(f"generic_{operation}", left, right)
+    return primitive(operation, result, left, right)
+
+
+def primitive(name: str, result: Type, *operands: Node) -> Node:
+    argument = Struct(operands)
+    signature = FunctionType(argument.type_signature, result)
+    return Call(graph_runtime().primitive(name, signature), argument)

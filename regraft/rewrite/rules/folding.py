@@ -1,0 +1,95 @@
+"""Running compiled computations while a program is rewritten."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from regraft.ast import (
+    Call,
+    CompiledComputation,
+    Literal,
+    Node,
+    Selection,
+    Struct,
+    StructType,
+    Type,
+)
+from regraft.ast.runtimes import find_runtime
+from regraft.ast.values import read_value
+from regraft.rewrite.arithmetic import LARGEST_LITERAL, leaves_of
+from regraft.rewrite.scope import Scope
+from regraft.rewrite.strategies import rule
+
+_LARGEST_TYPE = 200  # Parts. It also bounds the recursion below.
+_LONGEST_TEXT = 8 * LARGEST_LITERAL
+
+
+class _HoldBack(Exception):
+    """The argument is not a constant, or the result is too large for a literal."""
+
+
+@rule(Call)
+def fold_compiled_calls(node: Call, scope: Scope) -> Node | None:
+    """comp(<1,2>)  =>  3
+
+    The call is run now, so this imports TensorFlow for a graph. It is left alone if it draws, if it
+    fails, or if its result holds a sequence or a tensor of more than 1,024 items.
+    """
+    callee = scope.resolve(node.function)
+    if not isinstance(callee, CompiledComputation) or not _has_small_literals(callee):
+        return None
+    runtime = find_runtime(callee.runtime)
+    if runtime is None or scope.draws(callee):
+        return None
+    declared = callee.type_signature.children()[-1]
+    try:
+        argument = None if node.argument is None else _constant(node.argument, scope)
+    except _HoldBack:
+        return None
+    try:
+        return _literals(read_value(runtime.run(callee, argument), declared), declared)
+    except Exception:  # Whatever a runtime raises, it is to raise when the program runs.
+        return None
+
+
+def _has_small_literals(callee: Node) -> bool:
+    signature = callee.type_signature
+    if signature.size > _LARGEST_TYPE or signature.has_sequence:
+        return False
+    return all(part.is_data for part in signature.children()) and all(
+        math.prod(size or 0 for size in leaf.shape or ()) <= LARGEST_LITERAL
+        for leaf in leaves_of(signature.children()[-1])
+    )
+
+
+def _constant(node: Node, scope: Scope) -> Any:
+    """The value of structs and selections of literals, looking through `let`."""
+    indices: list[int] = []
+    while True:
+        match node:
+            case Literal(value):
+                return value
+            case Selection(source, index):
+                node = source
+                indices.append(index)
+            case Struct(elements) if indices:
+                node = elements[indices.pop()]
+            case Struct(elements):
+                return tuple(_constant(element, scope) for element in elements)
+            case _:
+                definition = scope.resolve(node)
+                if definition is node:
+                    raise _HoldBack
+                node = definition
+
+
+def _literals(value: Any, declared: Type) -> Node:
+    if isinstance(declared, StructType):
+        fields = [_literals(*field) for field in zip(value, declared.elements, strict=True)]
+        return Struct(fields, declared.container_type, names=declared.names)
+    items = np.asarray(value, object).ravel()
+    text = sum(len(item) for item in items if isinstance(item, bytes))
+    if len(items) > LARGEST_LITERAL or text > _LONGEST_TEXT:
+        raise _HoldBack
+    return Literal(value, declared)
