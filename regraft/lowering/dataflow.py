@@ -1,20 +1,18 @@
 """The first half of lowering: a tree becomes first-order dataflow, without TensorFlow.
 
-Evaluating the tree with its parameter unknown removes names, blocks and lambdas. What remains
-are *steps*: calls of graphs and intrinsics, and selections from their results. A function that
-is passed to an intrinsic is evaluated on an unknown parameter too, and becomes a `Body`. Steps
-that the result does not need are dropped, so an unused local cannot fail.
+In call-dominant form a tree has no called lambdas and no unused locals, so an unused local cannot
+fail. What remains is read off as *steps*: calls of graphs and intrinsics, and selections from their
+results. A function that is passed to an intrinsic becomes a `Body`.
 """
 
 from collections import ChainMap
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from regraft.ast import (
     Block,
     Call,
-    CompiledComputation,
     FunctionType,
     Intrinsic,
     Lambda,
@@ -26,14 +24,10 @@ from regraft.ast import (
     Type,
     validate,
 )
-from regraft.ast.draws import holds_draw
-from regraft.ast.occurrences import sorted_free_names
+from regraft.ast.term import distinct
 from regraft.errors import LimitError, TypeMismatchError
+from regraft.rewrite.normalising import normalise
 
-# A node is evaluated again for each call of the lambda around it, and for each occurrence if it
-# draws. Either can double at every level of a small tree.
-SPARE_EVALUATIONS = 200_000
-EVALUATIONS_PER_NODE = 10
 # Each body becomes a nested TensorFlow function, and TensorFlow traces those recursively.
 MAX_NESTED_BODIES = 12
 
@@ -61,17 +55,8 @@ class Body:
         return all(isinstance(step.function, int) for step in self.steps)
 
 
-@dataclass(eq=False, slots=True)
-class _Closure:
-    node: Lambda
-    captured: "_Names"
-
-
 # A node here is a leaf that stands for itself, such as a literal. None is "no argument".
-Term: TypeAlias = "Step | Body | _Closure | Node | tuple[Term, ...] | None"
-_Names: TypeAlias = "dict[str, Term]"
-# A task yields the tasks whose results it needs, so that depth never reaches Python's stack.
-_Task: TypeAlias = "Generator[_Task, Any, Term]"
+Term: TypeAlias = "Step | Body | Node | tuple[Term, ...] | None"
 
 
 def build_dataflow(node: Node) -> Body:
@@ -81,169 +66,89 @@ def build_dataflow(node: Node) -> Body:
     validate(node)
     if not isinstance(node.type_signature, FunctionType):
         node = Lambda(None, None, node)
-    program: Body = _finish(_Evaluator(node).program(node))
-    _drop_unused_steps(program)
-    return program
+    signature: Any = node.type_signature
+    if not isinstance(node, Lambda):  # Whatever computes the function is to be part of its body.
+        parameter = None if signature.parameter is None else Reference("x", signature.parameter)
+        node = Lambda(parameter and "x", signature.parameter, Call(node, parameter))
+    return _Reader().body(normalise(node, share=True), signature)
 
 
-def _finish(task: _Task) -> Any:
-    stack, result = [task], None
-    while stack:
-        try:
-            stack.append(stack[-1].send(result))
-            result = None
-        except StopIteration as stop:
-            stack.pop()
-            result = stop.value
-    return result
+class _Reader:
+    """Reads call-dominant form, in which no two binders have one name."""
 
-
-class _Evaluator:
-    """Evaluates each shared node, and each call of a closure, once for the same inputs.
-
-    Inputs are compared by identity, so equal structs and selections are made identical. A result
-    is remembered only if nothing drew while it was computed.
-    """
-
-    def __init__(self, root: Node) -> None:
-        self._shared, distinct = _shared_nodes(root)
-        self._limit = self._evaluations_left = SPARE_EVALUATIONS + EVALUATIONS_PER_NODE * distinct
-        self._draws = 0
+    def __init__(self) -> None:
+        self._names: dict[str | None, Term] = {}
         self._steps: list[Step] = []
-        # One map for each open body, since a body's steps are out of reach once it ends. An entry
-        # holds the inputs beside the result, which keeps their identities from being reused.
-        self._known: ChainMap[tuple[Any, ...], tuple[object, Term]] = ChainMap()
-        self._structs: dict[tuple[int, ...], tuple[Term, ...]] = {}
+        # By the node's identity: one map for each open body, whose steps are out of reach outside.
+        self._terms: ChainMap[int, Term] = ChainMap()
 
-    def program(self, root: Node) -> _Task:
-        function = yield self._evaluate(root, {})
-        outside = self._steps
-        body: Body = yield self._open(function, root.type_signature)
-        body.steps[:0] = outside
-        return body
-
-    def _evaluate(self, node: Node, names: _Names) -> _Task:
-        self._evaluations_left -= 1
-        if self._evaluations_left < 0:
-            raise LimitError(
-                f"lowering would evaluate more than {self._limit:,} nodes: a shared node that "
-                "draws counts once for each occurrence, and a function once for each call"
-            )
-        task = self._compute(node, names)
-        if id(node) not in self._shared:
-            return task
-        return self._once(task, node, *(names[name] for name in sorted_free_names(node)))
-
-    def _once(self, task: _Task, *inputs: object) -> _Task:
-        key = tuple(map(id, inputs))
-        if key in self._known:
-            return self._known[key][1]
-        draws = self._draws
-        result: Term = yield task
-        if self._draws == draws:
-            self._known[key] = inputs, result
-        return result
-
-    def _compute(self, node: Node, names: _Names) -> _Task:
-        result: Term
-        match node:
-            case Reference(name):
-                return names[name]
-            case Selection(source, index):
-                return self._select((yield self._evaluate(source, names)), index)
-            case Struct(elements):
-                fields = []
-                for element in elements:
-                    fields.append((yield self._evaluate(element, names)))
-                return self._structs.setdefault(tuple(map(id, fields)), tuple(fields))
-            case Lambda():
-                return _Closure(node, {name: names[name] for name in sorted_free_names(node)})
-            case Block(bindings, body):
-                result = yield from self._let(bindings, body, names)
-            case Call(Lambda(name, _, body) as callee, argument) if id(callee) not in self._shared:
-                # No closure is needed, and so no copy of the names that are in scope.
-                bindings = () if name is None or argument is None else ((name, argument),)
-                result = yield from self._let(bindings, body, names)
-            case Call(callee, argument):
-                function = yield self._evaluate(callee, names)
-                value = None if argument is None else (yield self._evaluate(argument, names))
-                result = yield self._call(function, value)
-            case _:
-                result = node
-        return result
-
-    def _let(self, bindings: tuple[tuple[str, Node], ...], body: Node, names: _Names) -> _Task:
-        hidden: _Names = {}
-        for name, node in bindings:
-            value = yield self._evaluate(node, names)
-            hidden.setdefault(name, names.get(name))
-            names[name] = value
-        result: Term = yield self._evaluate(body, names)
-        names.update(hidden)
-        return result
-
-    def _select(self, source: Term, index: int) -> Term:
-        if isinstance(source, tuple):
-            return source[index]
-        key = ("select", id(source), index)
-        if key not in self._known:
-            self._known[key] = source, self._add_step(index, source)
-        return self._known[key][1]
-
-    def _call(self, function: Term, argument: Term) -> _Task:
-        if isinstance(function, _Closure):
-            result: Term = yield self._once(self._enter(function, argument), function, argument)
-            return result
-        if isinstance(function, CompiledComputation) and holds_draw(function):
-            self._draws += 1
-        if isinstance(function, Intrinsic) and isinstance(function.type_signature, FunctionType):
-            argument = yield self._open(argument, function.type_signature.parameter)
-        return self._add_step(function, argument)
-
-    def _enter(self, closure: _Closure, argument: Term) -> _Task:
-        names = dict(closure.captured)
-        if closure.node.parameter_name is not None:
-            names[closure.node.parameter_name] = argument
-        result: Term = yield self._evaluate(closure.node.result, names)
-        return result
-
-    def _open(self, term: Term, declared: Type | None) -> _Task:
-        """Turns each function in `term` into a body."""
-        if isinstance(declared, StructType) and declared.has_function:
-            fields = []
-            for index, element in enumerate(declared.elements):
-                fields.append((yield self._open(self._select(term, index), element)))
-            return tuple(fields)
-        if not isinstance(declared, FunctionType):
-            return term
-        # The first two maps are those of the whole tree and of the program's own body.
-        if len(self._known.maps) - 2 >= MAX_NESTED_BODIES:
+    def body(self, function: Term, declared: FunctionType) -> Body:
+        # The first two maps are the one that is always there, and that of the program's own body.
+        if len(self._terms.maps) - 2 >= MAX_NESTED_BODIES:
             raise LimitError(
                 f"functions passed to intrinsics are nested more than {MAX_NESTED_BODIES} deep"
             )
         body = Body(declared)
-        outside = self._steps, self._known
-        self._steps, self._known = body.steps, self._known.new_child()
-        body.result = yield self._call(term, None if declared.parameter is None else body.parameter)
-        self._steps, self._known = outside
+        outside = self._steps, self._terms
+        self._steps, self._terms = body.steps, self._terms.new_child()
+        if isinstance(function, Lambda):
+            self._names[function.parameter_name] = body.parameter
+            body.result = self._block(function.result)
+        else:
+            argument = None if declared.parameter is None else body.parameter
+            body.result = self._add_step(function, argument)
+        self._steps, self._terms = outside
         return body
+
+    def _block(self, node: Node) -> Term:
+        if not isinstance(node, Block):
+            return self._term(node)
+        for name, call in node.locals:
+            assert isinstance(call, Call)
+            callee = call.function
+            argument = None if call.argument is None else self._term(call.argument)
+            if isinstance(callee, Intrinsic) and isinstance(callee.type_signature, FunctionType):
+                argument = self._with_bodies(argument, callee.type_signature.parameter)
+            self._names[name] = self._add_step(self._term(callee), argument)
+        return self._term(node.result)
+
+    def _term(self, root: Node) -> Term:
+        """The term for structs and selections of names and leaves."""
+        terms = self._terms
+
+        def unread_parts(node: Node) -> tuple[Node, ...]:
+            is_unread = isinstance(node, Struct | Selection) and id(node) not in terms
+            return node.children() if is_unread else ()
+
+        for node in distinct(root, unread_parts):
+            if id(node) in terms:
+                continue
+            match node:
+                case Reference(name):
+                    terms[id(node)] = self._names[name]
+                case Selection(source, index):
+                    terms[id(node)] = self._select(terms[id(source)], index)
+                case Struct(elements):
+                    terms[id(node)] = tuple(terms[id(element)] for element in elements)
+                case Node():
+                    terms[id(node)] = node
+        return terms[id(root)]
+
+    def _with_bodies(self, term: Term, declared: Type | None) -> Term:
+        """Turns each function in the argument of an intrinsic into a body."""
+        if isinstance(declared, StructType) and declared.has_function:
+            return tuple(
+                self._with_bodies(self._select(term, index), element)
+                for index, element in enumerate(declared.elements)
+            )
+        return self.body(term, declared) if isinstance(declared, FunctionType) else term
+
+    def _select(self, source: Term, index: int) -> Term:
+        return source[index] if isinstance(source, tuple) else self._add_step(index, source)
 
     def _add_step(self, function: "Term | int", argument: Term) -> Step:
         self._steps.append(Step(function, argument))
         return self._steps[-1]
-
-
-def _shared_nodes(root: Node) -> tuple[set[int], int]:
-    """The identities of the inner nodes that occur more than once, and how many nodes there are."""
-    seen, shared, stack = set(), set(), [root]
-    while stack:
-        node = stack.pop()
-        if id(node) not in seen:
-            seen.add(id(node))
-            stack.extend(node.children())
-        elif node.children():
-            shared.add(id(node))
-    return shared, len(seen)
 
 
 def needed_terms(program: Body) -> Iterator[Term]:
@@ -262,10 +167,3 @@ def needed_terms(program: Body) -> Iterator[Term]:
             stack += term.function, term.argument
         elif isinstance(term, tuple):
             stack += term
-
-
-def _drop_unused_steps(program: Body) -> None:
-    needed = {term for term in needed_terms(program) if isinstance(term, Step | Body)}
-    for body in needed:
-        if isinstance(body, Body):
-            body.steps = [step for step in body.steps if step in needed]
