@@ -8,12 +8,15 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from regraft.lowering import transformations
     from regraft.lowering.computation import Computation, lower
 
-__all__ = ["Computation", "lower"]
+__all__ = ["Computation", "lower", "transformations"]
 
 
 def __getattr__(name: str) -> Any:
+    if name == "transformations":
+        return importlib.import_module("regraft.lowering.transformations")
     if name in __all__:
         return getattr(importlib.import_module("regraft.lowering.computation"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -12,6 +12,7 @@ from tensorflow.python import pywrap_tfe
 from tensorflow.python.autograph.core import ag_ctx, config
 from tensorflow.python.autograph.impl import api
 from tensorflow.python.eager import context
+from tensorflow.python.grappler import tf_optimizer
 from tensorflow.python.ops import resource_variable_ops
 from tensorflow.python.saved_model import nested_structure_coder
 
@@ -84,3 +85,10 @@ def tapes_recording() -> Iterator[None]:
     finally:
         if was_stopped:
             pywrap_tfe.TFE_Py_TapeSetStopOnThread()
+
+
+def run_grappler(graph: Any, kept: list[str], config: Any) -> Any:
+    """A `GraphDef` optimized as a `ConfigProto` says. The nodes named in `kept` stay."""
+    meta_graph = tf.compat.v1.MetaGraphDef(graph_def=graph)
+    meta_graph.collection_def["train_op"].node_list.value[:] = kept
+    return tf_optimizer.OptimizeGraph(config, meta_graph)

@@ -1,0 +1,33 @@
+"""Transformations of TensorFlow graphs, and of the compiled computations that hold them.
+
+TensorFlow is imported when one of them first needs it, so they can be listed without it.
+"""
+
+from regraft.lowering.transformations.calls import (
+    compose_graph_calls,
+    concatenate_graph_calls,
+    drop_unused_parameters,
+    narrow_graph_results,
+)
+from regraft.lowering.transformations.combining import compose, concatenate, select_output
+from regraft.lowering.transformations.contents import (
+    merge_equal_graphs,
+    optimize_graph,
+    prune_graph,
+)
+from regraft.lowering.transformations.ops import check_ops, graph_ops
+
+__all__ = [
+    "check_ops",
+    "compose",
+    "compose_graph_calls",
+    "concatenate",
+    "concatenate_graph_calls",
+    "drop_unused_parameters",
+    "graph_ops",
+    "merge_equal_graphs",
+    "narrow_graph_results",
+    "optimize_graph",
+    "prune_graph",
+    "select_output",
+]

@@ -1,0 +1,146 @@
+"""The work on `GraphDef`s themselves. Only this module of the package imports TensorFlow."""
+
+import functools
+import hashlib
+from collections.abc import Iterable, Iterator
+
+import tensorflow as tf
+
+from regraft.errors import LoweringError
+from regraft.lowering.bindings import leaves
+from regraft.lowering.draws import draws
+from regraft.lowering.graphs.library import Library
+from regraft.lowering.graphs.nodes import (
+    GraphDef,
+    NodeDef,
+    function_references,
+    producer,
+    reached,
+)
+from regraft.lowering.graphs.source import read
+from regraft.lowering.private import run_grappler
+from regraft.lowering.transformations.payloads import Binding, Message, parse
+
+
+def _graph_of(message: Message) -> GraphDef:
+    return parse(tf.compat.v1.GraphDef, message.graph_def.value)
+
+
+def _every_node(graph: GraphDef) -> list[NodeDef]:
+    return [*graph.node, *(node for each in graph.library.function for node in each.node_def)]
+
+
+def count_nodes(message: Message) -> int:
+    """The nodes and functions of a graph, and the nodes in those functions."""
+    graph = _graph_of(message)
+    return len(_every_node(graph)) + len(graph.library.function)
+
+
+def bound_nodes(binding: Binding) -> list[str]:
+    return [producer(leaf.name) for leaf in leaves(binding)]
+
+
+def needed_nodes(message: Message, others: Iterable[str] = ()) -> set[str]:
+    """The nodes that the results, the initializer and `others` lead to."""
+    nodes = {node.name: node for node in _graph_of(message).node}
+
+    def inputs(name: str) -> Iterable[str]:
+        if name not in nodes:
+            raise LoweringError(f"the graph refers to a node `{name}`, which it lacks")
+        return map(producer, nodes[name].input)
+
+    roots = [*bound_nodes(message.result), producer(message.initialize_op), *others]
+    return set(reached(filter(None, roots), inputs))
+
+
+def prune(message: Message) -> None:
+    """Removes the nodes and functions that nothing needs. What is fed stays, used or not."""
+    graph = _graph_of(message)
+    fed = bound_nodes(message.parameter) if message.HasField("parameter") else []
+    needed = needed_nodes(message, [*fed, producer(message.session_token_tensor_name)])
+    kept = tf.compat.v1.GraphDef(
+        node=[node for node in graph.node if node.name in needed], versions=graph.versions
+    )
+    for node in kept.node:
+        if "_class" in node.attr:  # TensorFlow refuses a wish to be beside a node that is gone.
+            places = node.attr["_class"].list.s
+            places[:] = [each for each in places if each.decode().removeprefix("loc:@") in needed]
+
+    functions = {function.signature.name: function for function in graph.library.function}
+
+    def callees(nodes: Iterable[NodeDef]) -> list[str]:
+        names = (
+            name
+            for node in nodes
+            for name in (node.op, *(each.name for each in function_references(node)))
+        )
+        return [name for name in names if name in functions]
+
+    called = set(reached(callees(kept.node), lambda name: callees(functions[name].node_def)))
+    kept.library.function.extend(each for name, each in functions.items() if name in called)
+    message.graph_def.value = kept.SerializeToString(deterministic=True)
+
+
+@functools.lru_cache(maxsize=1024)
+def fingerprint(payload: bytes) -> bytes:
+    """The same for graphs that differ only in the names and order of nodes, and in unused ones."""
+    source = read(payload)
+    nodes = {node.name: node for node in source.graph.node}
+    roots = [*source.main.arguments, *_results(payload)]
+    order = reached(roots, lambda name: map(producer, nodes[name].input))
+    numbers = {name: str(number) for number, name in enumerate(order)}
+    canonical = tf.compat.v1.GraphDef(node=map(nodes.get, order), versions=source.graph.versions)
+    for node in canonical.node:  # Functions are named after their contents already.
+        node.name = numbers[node.name]
+        node.input[:] = [
+            edge.removesuffix(":0").replace(producer(edge), numbers[producer(edge)], 1)
+            for edge in node.input
+        ]
+    bindings = " ".join(numbers[root] for root in roots).encode()
+    return hashlib.sha256(bindings + canonical.SerializeToString(deterministic=True)).digest()
+
+
+def _results(payload: bytes) -> list[str]:
+    return [name for name, _ in read(payload).main.results]
+
+
+# Not among these is the arithmetic optimizer, which is not exact, and which takes exponential time
+# on a chain of shared sums.
+_OPTIMIZERS = ("function", "constfold", "dependency", "pruning")
+_MERGING = ("common_subgraph_elimination",)
+
+
+def has_variables(message: Message) -> bool:
+    return any(node.op == "VarHandleOp" for node in _every_node(_graph_of(message)))
+
+
+def optimized(payload: bytes) -> Message:
+    """What Grappler makes of a graph that has no initializer."""
+    source = read(payload)
+    arguments, results = list(source.main.arguments), _results(payload)
+    config = tf.compat.v1.ConfigProto()
+    # With this executor, `If` and `While` are not broken up into `Switch` and `Merge`.
+    config.experimental.executor_type = "SINGLE_THREADED_EXECUTOR"
+    options = config.graph_options.rewrite_options
+    options.min_graph_nodes = -1
+    options.optimizers[:] = _OPTIMIZERS + (() if draws(payload) else _MERGING)
+    graph = run_grappler(source.graph, [*arguments, *results], config)
+
+    library = Library(graph)
+    library.clean(graph.node)  # A function with a new body must have a new name.
+    message: Message = parse(Message, payload)
+    cleaned = library.graph(graph.node, graph.versions)
+    message.graph_def.value = cleaned.SerializeToString(deterministic=True)
+    if message.HasField("parameter"):
+        _rebind(message.parameter, iter(arguments))
+    _rebind(message.result, iter(results))
+    return message
+
+
+def _rebind(binding: Binding, names: Iterator[str]) -> None:
+    if binding.HasField("tensor"):
+        binding.tensor.tensor_name = f"{next(names)}:0"
+    elif binding.HasField("sequence"):
+        binding.sequence.variant_tensor_name = f"{next(names)}:0"
+    for element in binding.struct.element:
+        _rebind(element, names)
