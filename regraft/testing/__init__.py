@@ -1,7 +1,8 @@
 """Whether a change is right: generators, the reference interpreter, `check` and `blame`."""
 
 from regraft.testing.assertions import assert_rewrites, assert_unchanged
-from regraft.testing.checking import blame, check, check_commute
+from regraft.testing.blaming import blame
+from regraft.testing.checking import check, check_commute
 from regraft.testing.generators import programs, types, values
 from regraft.testing.interpreter import evaluate
 from regraft.testing.reports import Counterexample, LostFieldNames, NeverFired

@@ -3,11 +3,14 @@
 import contextlib
 import dataclasses
 from collections.abc import Callable, Iterator
+from typing import Any
 
 from regraft.ast import Node, alpha_equal, validate
-from regraft.errors import RegraftError, RewriteError
-from regraft.rewrite import Strategy, bottom_up
+from regraft.ast.term import brief
+from regraft.errors import BrokenPromiseError, RegraftError, RewriteError
+from regraft.rewrite import Property, Strategy, bottom_up
 from regraft.rewrite.run import Prefix, Source, Watcher
+from regraft.rewrite.steps import Step, steps_in
 from regraft.testing.comparison import Difference, Graphs, Inconclusive, Input, difference
 from regraft.testing.inputs import Pick, inputs_for, simpler_inputs
 from regraft.testing.interpreter import signature_of
@@ -24,11 +27,12 @@ def everywhere(strategy: Strategy) -> Strategy:
 
 class KeepsMeaning:
     def __init__(self, strategy: Strategy) -> None:
-        self.strategy = everywhere(strategy)
+        self.name, self.strategy = strategy.name, everywhere(strategy)
+        self.assumptions = assumptions_of(strategy._step)
         self.graphs = Graphs()
 
-    def rewritten(self, program: Node, watcher: Watcher) -> Node:
-        return self.strategy._run(program, [watcher], budget=1000 + 20 * program.size)
+    def rewritten(self, program: Node, *watchers: Watcher) -> Node:
+        return self.strategy._run(program, list(watchers), _budget(program))
 
     def examine(self, program: Node, watcher: Watcher, pick: Pick) -> Fault | None:
         fault = self.fault(program, watcher, lambda: pick(inputs_for(program)))
@@ -42,30 +46,34 @@ class KeepsMeaning:
     def fault(
         self, program: Node, watcher: Watcher, inputs: Callable[[], list[Input]]
     ) -> Fault | None:
+        _require(self.assumptions, program)
+        promises = [] if isinstance(watcher, Prefix) else [_Promises()]
         try:
-            after = self.rewritten(program, watcher)
+            after = self.rewritten(program, watcher, *promises)
         except RewriteError as error:
-            culprit = error.source if isinstance(error.source, Source) else None
-            problem = str(error).removeprefix(f"{culprit} ") if culprit else f"failed: {error}"
-            return Fault(problem, program, culprit=culprit, cause=error.__cause__)
+            return _raised(program, error)
         if after is program:
             return None
         try:
             validate(after)
         except RegraftError as error:
             return Fault(f"broke the program's names: {error}", program, after)
-        is_conclusive = False
+        reasons: list[Inconclusive | None] = []
         for given in inputs():
             try:
                 found = difference(program, after, given, self.graphs)
-            except Inconclusive:
+            except Inconclusive as reason:
+                reasons.append(reason)
                 continue
             if found is not None:
                 return Fault(found.problem, program, after, found)
-            is_conclusive = True
-        if not is_conclusive:
-            raise Inconclusive
+            reasons.append(None)
+        if reasons and reasons[0] is not None and None not in reasons:
+            raise reasons[0]
         return None
+
+    def explained(self, fault: Fault) -> Fault:
+        return self._with_simplest_input(self.first_fault(fault))
 
     def first_fault(self, fault: Fault) -> Fault:
         """The same fault as of the first firing that shows it, and with that firing's rule."""
@@ -91,7 +99,7 @@ class KeepsMeaning:
             good, bad = (good, middle) if after(middle) else (middle, bad)
         return after(bad) or fault
 
-    def with_simplest_input(self, fault: Fault) -> Fault:
+    def _with_simplest_input(self, fault: Fault) -> Fault:
         for _ in range(_MOST_SIMPLIFICATIONS):
             found = next(self._simpler_differences(fault), None)
             if found is None:
@@ -113,15 +121,55 @@ class KeepsMeaning:
 class Commute:
     def __init__(self, a: Strategy, b: Strategy) -> None:
         first, second = everywhere(a), everywhere(b)
+        self.assumptions = assumptions_of(a._step) + assumptions_of(b._step)
         self.orders = [first >> second, second >> first]
         if a._is_local and b._is_local:
             self.orders += [bottom_up(a | b), bottom_up(b | a)]
 
     def examine(self, program: Node, watcher: Watcher, pick: Pick) -> Fault | None:
+        _require(self.assumptions, program)
         first, *others = self.orders
-        expected = first._run(program, [watcher], None)
-        for other in others:
-            result = other(program)
-            if not alpha_equal(expected, result):
-                return Fault(f"differs from {other.name}", program, result)
-        return None
+        try:
+            expected = first._run(program, [watcher], _budget(program))
+            results = [other(program, budget=_budget(program)) for other in others]
+        except RewriteError as error:
+            return _raised(program, error)
+        differing = (each for each in results if not alpha_equal(expected, each))
+        return next((Fault("do not commute", program, each) for each in differing), None)
+
+
+def assumptions_of(step: Step) -> list[Property]:
+    """What the stages require that nothing supplies, and so must be true of the input."""
+    assumed: list[Property] = []
+    ensured: list[Property] = []
+    for stage in steps_in(step):
+        required = getattr(stage, "requires", ())
+        assumed += [each for each in required if each._supplier is None and each not in ensured]
+        ensured += getattr(stage, "ensures", ())
+    return assumed
+
+
+def _require(assumptions: list[Property], program: Node) -> None:
+    for assumption in assumptions:
+        if not assumption.holds(program):
+            raise Inconclusive(f"it requires {assumption}, which the program lacks")
+
+
+class _Promises(Watcher):
+    def end_stage(self, name: str, node: Node, promises: tuple[Any, ...]) -> None:
+        for promise in promises:
+            if not promise.holds(node):
+                raise BrokenPromiseError(
+                    f"stage {name} says that it ensures {promise}, but gave {brief(node)}"
+                )
+
+
+def _budget(program: Node) -> int:
+    """Lower than usual, so that a rule that never rests is soon reported."""
+    return 1000 + 20 * program.size
+
+
+def _raised(program: Node, error: RewriteError) -> Fault:
+    culprit = error.source if isinstance(error.source, Source) else None
+    problem = str(error).removeprefix(f"{culprit} ") if culprit else f"failed: {error}"
+    return Fault(problem, program, culprit=culprit, cause=error.__cause__)

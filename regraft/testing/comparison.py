@@ -26,7 +26,7 @@ from regraft.testing import stand_ins
 from regraft.testing.choices import Choices, Seeded
 from regraft.testing.interpreter import Interpreter
 
-_MOST_DRAWS = 32  # Each costs one more evaluation; with more, only the fixed outcomes are compared.
+_MOST_DRAWS = 32  # That are paired off one by one. Each costs one more evaluation.
 _NUDGES = 6
 _ULPS_ALLOWED = 64
 
@@ -120,14 +120,14 @@ def difference(before: Node, after: Node, given: Input, graphs: Graphs) -> Diffe
     """How `after` differs from `before` on one input, if it does. May raise `Inconclusive`."""
     old = _Probe(before, given, graphs)
     if isinstance(old.result, Exception):
-        raise Inconclusive  # A rewrite may drop a failure.
+        raise Inconclusive("the program fails")  # A rewrite may drop a failure.
     new = _Probe(after, given, graphs)
     if isinstance(new.result, Exception):
         if old.has_failed:
-            raise Inconclusive
+            raise Inconclusive("a call in the program fails, though its result is not needed")
         return Difference("made the program fail", given, old.result, new.result)
     if not new.drawing_graphs <= old.drawing_graphs and old.drawing_graphs:
-        raise Inconclusive  # The draws are in other graphs now, and cannot be paired off.
+        raise Inconclusive("the random draws are in other graphs now, and cannot be paired off")
 
     def differ(first: _Probe, second: _Probe) -> bool:
         if first.has_failed or second.has_failed:
@@ -142,14 +142,19 @@ def difference(before: Node, after: Node, given: Input, graphs: Graphs) -> Diffe
         if agree(old_merged.result, old.result) and differ(old_merged, new_merged):
             problem = "changed the result of aggregating the clients in two groups and merging them"
             return Difference(problem, given, old_merged.result, new_merged.result)
-    if 0 < max(old.draws, new.draws) <= _MOST_DRAWS:
-        return _difference_in_draws(before, after, given, old, new)
-    return None
+    return _difference_in_draws(before, after, given, old, new) if old.draws or new.draws else None
 
 
 def _difference_in_draws(
     before: Node, after: Node, given: Input, old: _Probe, new: _Probe
 ) -> Difference | None:
+    # Most rewrites keep the draws in their order, which one run with all outcomes distinct shows.
+    count = max(old.draws, new.draws)
+    shown = [_Probe(each, given, old.graphs, range(count)).result for each in (before, after)]
+    if agree(*shown):
+        return None
+    if count > _MOST_DRAWS:
+        raise Inconclusive(f"over {_MOST_DRAWS} random draws have changed order; use fewer clients")
     runs = [
         [_Probe(program, given, usual.graphs, range(draw, draw + 1)) for draw in range(usual.draws)]
         for program, usual in ((before, old), (after, new))
@@ -174,7 +179,6 @@ def _difference_in_draws(
             f"{'merged or lost' if len(olds) > len(news) else 'copied'} a random draw: the result "
             f"depended on {len(olds)}, and now depends on {len(news)}"
         )
-    shown = (_Probe(each, given, old.graphs, range(_MOST_DRAWS)).result for each in (before, after))
     return Difference(problem, given, *shown)
 
 
@@ -193,14 +197,8 @@ def _beyond_rounding(before: Node, after: Node, given: Input, old: _Probe, new: 
             moved = _tensor_pairs(probe.result, result)
             if moved is None:
                 return False
-            slack = (
-                [
-                    np.maximum(so_far, _gap(*pair))
-                    for so_far, pair in zip(slack, moved, strict=False)
-                ]
-                if pairs
-                else slack
-            )
+            for index, pair in enumerate(moved if pairs else ()):
+                slack[index] = np.maximum(slack[index], _gap(*pair))
     if pairs is None:
         return True
     gaps = zip(pairs, slack, strict=True)

@@ -18,6 +18,7 @@ from regraft.ast import (
     Type,
     free_names,
 )
+from regraft.ast.intrinsics import signature_for
 from regraft.ast.names import FreshNames
 from regraft.errors import RegraftError
 from regraft.rewrite import transform_postorder
@@ -90,6 +91,8 @@ def retyped(program: Node, old: Type, new: Type, terms: Terms) -> Node:
     def rebuilt(node: Node) -> Node:
         declared = changed(node.type_signature)
         match node:
+            case Intrinsic("generic_divide"):  # A quotient of integers is no integer.
+                return Intrinsic(node.uri, signature_for(node.uri, declared.children()[0]))
             case Reference(label) | Intrinsic(label):
                 return type(node)(label, declared)
             case Lambda(name, Type() as parameter, _):
@@ -107,6 +110,5 @@ def retyped(program: Node, old: Type, new: Type, terms: Terms) -> Node:
 
 
 def replaced_everywhere(program: Node, old: Node, new: Node) -> Node:
-    return transform_postorder(program, lambda node: (new, True) if node == old else (node, False))[
-        0
-    ]
+    result, _ = transform_postorder(program, lambda n: (new, True) if n == old else (n, False))
+    return result

@@ -27,7 +27,7 @@ from regraft.ast.values import present_value
 from regraft.testing import data
 from regraft.testing.choices import Choices, strategy_of
 from regraft.testing.recipes import INT32, RECIPES
-from regraft.testing.terms import NAMES, Hints, Names, Terms, bound, paths_in
+from regraft.testing.terms import Hints, Names, Terms, bound, paths_in
 
 
 def programs(*, max_size: int = 30) -> st.SearchStrategy[Node]:
@@ -68,7 +68,7 @@ def program(choices: Choices, hints: Hints, word: str | None, size: int) -> Node
     wanted = _result_type(terms, word)
     if wanted.is_data and wanted not in terms.palette:
         terms.palette.append(wanted)
-    name, parameter = choices.one_of(NAMES), _parameter_type(terms, wanted)
+    name, parameter = terms.name(), _parameter_type(terms, wanted)
     names: Names = {name: parameter}
     locals_, names = terms.locals(
         choices.weighted([(6, 0), (5, 1), (3, 2), (1, 3)]), wanted, names, size // 4
@@ -87,7 +87,7 @@ def shown(terms: Terms, node: Node, names: Names) -> Node:
     choices, declared = terms.choices, node.type_signature
     if isinstance(declared, FunctionType):
         if choices.chance(30):  # Calling it twice tells when it makes its draws.
-            name = choices.one_of(NAMES)
+            name = terms.name()
             inside = bound(names, name, declared)
             calls = [_called(terms, Reference(name, declared), inside) for _ in range(2)]
             return Block([(name, node)], Struct(calls))

@@ -16,21 +16,22 @@ from regraft.ast import (
     SequenceType,
     Struct,
     StructType,
+    TensorType,
     Type,
     call_intrinsic,
     free_names,
     substitute,
 )
 from regraft.ast.bindings import bound_names
-from regraft.ast.term import distinct
 from regraft.testing import data
 from regraft.testing.choices import Choices
 from regraft.testing.edits import attempted, closed, replaced_everywhere, retyped
 from regraft.testing.generators import shown
+from regraft.testing.neighbourhood import Neighbourhood, is_result
 from regraft.testing.recipes import INT32, RECIPES
 from regraft.testing.sites import Site, sites
 from regraft.testing.stand_ins import DRAW, stand_in
-from regraft.testing.terms import NAMES, Hints, Terms, bound, paths_in
+from regraft.testing.terms import NAMES, Hints, bound, paths_in
 
 
 def mutated(program: Node, place: tuple[int, ...], choices: Choices, hints: Hints) -> Node | None:
@@ -43,53 +44,8 @@ def mutated(program: Node, place: tuple[int, ...], choices: Choices, hints: Hint
     return None
 
 
-class _Mutator:
+class _Mutator(Neighbourhood):
     """Each edit gives a whole program, or None where it does not apply."""
-
-    def __init__(
-        self, program: Node, place: tuple[int, ...], choices: Choices, hints: Hints
-    ) -> None:
-        self.program, self.choices = program, choices
-        self.sites = sites(program)
-        self.focus = [site for site in self.sites if site.path == place[: len(site.path)]][-1]
-        types = (part for part in distinct(program) if isinstance(part, Type) and part.size <= 4)
-        self.terms = Terms(
-            choices, [*dict.fromkeys(each for each in types if each.is_data)] or [INT32], hints
-        )
-        self.terms.made = [(site.node, site.names) for site in self.sites if site.node.size <= 12]
-        self.words = sorted(hints.words)
-        self.inside = self.below(self.focus)
-        used = free_names(self.focus.node)
-        self.definitions = [
-            inner
-            for site in self.sites
-            if site.parent and self.is_above(site.parent, self.focus) and _local_name(site) in used
-            for inner in self.below(site)
-        ]
-
-    def is_above(self, outer: Site, inner: Site) -> bool:
-        return inner.path[: len(outer.path)] == outer.path
-
-    def below(self, top: Site) -> list[Site]:
-        return [site for site in self.sites if self.is_above(top, site)]
-
-    def near(self, suits: Callable[[Node], bool] = lambda _: True) -> Site:
-        """Mostly within the focus, then in the definitions that it uses, then anywhere."""
-        groups = [(6, self.inside[1:]), (3, self.definitions), (2, self.sites[1:])]
-        fitting = [(weight, [s for s in group if suits(s.node)]) for weight, group in groups]
-        fitting = [(weight, group) for weight, group in fitting if group]
-        return self.choices.one_of(self.choices.weighted(fitting)) if fitting else self.focus
-
-    def above(self, site: Site) -> Site:
-        while (
-            site.parent is not None and site.parent.parent is not None and self.choices.chance(60)
-        ):
-            site = site.parent
-        return site
-
-    def new_term(self, declared: Type, site: Site) -> Node:
-        word = self.choices.one_of(self.words) if self.words and self.choices.chance(50) else None
-        return self.terms.term(declared, site.names, self.choices.one_of((1, 3, 5, 8)), word)
 
     def regrow(self) -> Node | None:
         site = self.near()
@@ -110,11 +66,6 @@ class _Mutator:
             Reference(name, declared) for name, declared in names.items() if self.choices.chance(70)
         ]
         return self.combine(body, Struct(uses * self.choices.one_of((1, 1, 2))))
-
-    def near_binder(self) -> Site:
-        if bound_names(self.focus.node) and self.choices.chance(60):
-            return self.focus
-        return self.near(lambda node: bool(bound_names(node)))
 
     def use_a_name(self) -> Node | None:
         site = self.near()
@@ -147,7 +98,7 @@ class _Mutator:
                 return site.replaced(stand_in(DRAW, declared))
             case FunctionType(parameter, result) if result.is_data:
                 # This one draws when it is made, not when it is called.
-                name = self.choices.one_of(NAMES)
+                name = self.terms.name()
                 function = Lambda(parameter and "v", parameter, Reference(name, result))
                 return site.replaced(Block([(name, _draw(result))], function))
             case FederatedType(member, placement, all_equal):
@@ -181,7 +132,7 @@ class _Mutator:
         """Gives a name that is in scope another value, just before a subterm."""
         site = self.above(self.focus) if self.choices.chance(50) else self.near()
         names = (
-            site.names | {self.choices.one_of(NAMES): self.terms.data_type()}
+            site.names | {self.terms.name(): self.terms.data_type()}
             if not site.names or self.choices.chance(15)
             else site.names
         )
@@ -199,7 +150,7 @@ class _Mutator:
         """Gives a binder the name of another, whatever that captures."""
         site = self.near_binder()
         used = sorted(free_names(site.node) | free_names(self.focus.node))
-        new = self.choices.one_of([*used * 4, *site.names, *NAMES[:3]])
+        new = self.choices.one_of([*used * 4, *site.names, *NAMES[:3], *self.terms.hints.names * 3])
         match site.node:
             case Lambda(str() as name, Type() as parameter, body):
                 return site.replaced(Lambda(new, parameter, _renamed(body, name, new, parameter)))
@@ -223,7 +174,7 @@ class _Mutator:
         )
         if not isinstance(site.node, Block) or not site.node.locals:
             return None
-        locals_, name = list(site.node.locals), self.choices.one_of(NAMES)
+        locals_, name = list(site.node.locals), self.terms.name()
         index = self.choices.below(len(locals_))
         locals_.insert(
             index + 1 + self.choices.below(len(locals_) - index), (name, locals_[index][1])
@@ -232,7 +183,7 @@ class _Mutator:
 
     def observe(self) -> Node | None:
         """Puts more names into the program's result, so that they are used again, and seen."""
-        spine = [site for site in self.sites[1:] if _is_result(site)]
+        spine = [site for site in self.sites[1:] if is_result(site)]
         if not spine:
             return None
         site = self.choices.one_of(spine + spine[-1:] * 2)
@@ -246,10 +197,10 @@ class _Mutator:
     def delay(self) -> Node | None:
         """Puts a subterm under a lambda that is called more than once."""
         site = self.above(self.focus) if self.choices.chance(50) else self.near()
-        declared, name = site.node.type_signature, self.choices.one_of(NAMES)
+        declared, name = site.node.type_signature, self.terms.name()
         if not declared.is_data:
             return None
-        if _is_result(site) and self.choices.chance(40):
+        if is_result(site) and self.choices.chance(40):
             return site.replaced(
                 call_intrinsic("federated_eval_at_clients", Lambda(None, None, site.node))
             )
@@ -262,6 +213,17 @@ class _Mutator:
         calls = Struct([Call(callee, self.terms.leaf(parameter, names)) for _ in range(2)])
         joined = Call(stand_in("g", FunctionType(calls.type_signature, declared)), calls)
         return site.replaced(Block([("f", function)], joined))
+
+    def wrap(self) -> Node | None:
+        """Makes a subterm an operand of a new term of its type, for patterns that nest."""
+        site = self.focus if self.choices.chance(30) else self.near()
+        outer = self.new_term(site.node.type_signature, site)
+        holes = [
+            hole
+            for hole in sites(outer)[1:]
+            if hole.node.type_signature.is_assignable_from(site.node.type_signature)
+        ]
+        return site.replaced(self.choices.one_of(holes).replaced(site.node)) if holes else None
 
     def vary(self) -> Node | None:
         """The same node with another index, order, value, field names or intrinsic."""
@@ -281,8 +243,8 @@ class _Mutator:
                         names=list("abcdefgh"[: len(chosen)]) if self.choices.chance(50) else None,
                     )
                 )
-            case Literal():
-                return site.replaced(self.terms.leaf(site.node.type_signature, {}))
+            case Literal(_) as literal if isinstance(literal.type_signature, TensorType):
+                return site.replaced(self.terms.literal(literal.type_signature))
             case Call(Intrinsic(), Node() as argument):
                 uri = self.choices.one_of([w for w in self.words * 8 if w in RECIPES] + [*RECIPES])
                 return site.replaced(call_intrinsic(uri, argument))
@@ -314,22 +276,9 @@ def _renamed(node: Node, old: str, new: str, declared: Type) -> Node:
     return substitute(node, {old: Reference(new, declared)})
 
 
-def _local_name(site: Site) -> str | None:
-    block = site.parent and site.parent.node
-    return (*block.names, None)[site.path[-1]] if isinstance(block, Block) else None
-
-
-def _is_result(site: Site) -> bool:
-    """Whether the node's value is the program's result, so that its type can be anything."""
-    while site.parent is not None and site.parent.parent is not None:
-        if not isinstance(site.parent.node, Block) or _local_name(site) is not None:
-            return False
-        site = site.parent
-    return site.parent is not None and isinstance(site.parent.node, Lambda)
-
-
 _EDITS: list[tuple[int, Callable[[_Mutator], Node | None]]] = [
     (20, _Mutator.regrow),
+    (6, _Mutator.wrap),
     (4, _Mutator.regrow_twins),
     (8, _Mutator.use_what_is_bound),
     (8, _Mutator.use_a_name),
@@ -341,7 +290,7 @@ _EDITS: list[tuple[int, Callable[[_Mutator], Node | None]]] = [
     (8, _Mutator.rename),
     (4, _Mutator.repeat_a_local),
     (6, _Mutator.observe),
-    (3, _Mutator.delay),
+    (6, _Mutator.delay),
     (10, _Mutator.vary),
     (4, _Mutator.retype),
     (4, _Mutator.prune),

@@ -23,6 +23,8 @@ from regraft.ast import (
     call_intrinsic,
 )
 from regraft.ast.dtypes import kind_of
+from regraft.ast.intrinsics import signature_for
+from regraft.errors import TypeMismatchError
 from regraft.testing.stand_ins import stand_in
 
 if TYPE_CHECKING:
@@ -53,7 +55,11 @@ class Recipe:
                 else (each if isinstance(each, Node) else next(made))
                 for each in given
             ]
-            call = call_intrinsic(uri, *nodes)
+            try:
+                call = call_intrinsic(uri, *nodes)
+            except TypeMismatchError:  # The operands are narrower than asked, each in its own way.
+                declared = [e.type_signature if isinstance(e, Node) else e for e in given]
+                call = Call(Intrinsic(uri, signature_for(uri, StructType(declared))), Struct(nodes))
             if len(nodes) == 1 or len(types) < len(nodes) or not terms.choices.chance(8):
                 return call
             # The operands need not be spelled out as a struct.
@@ -235,3 +241,11 @@ RECIPES: dict[str, Recipe] = {
     "sequence_sum": Recipe(1, is_numeric, lambda _, t, names: [SequenceType(t)]),
     "switch": Recipe(1, _is_data, _switching),
 }
+
+
+def operators_of_type(wanted: FunctionType) -> list[str]:
+    """The intrinsics that can be passed as a function of this type, like the step of a fold."""
+    result = wanted.result
+    if wanted.parameter != StructType([result, result]):
+        return []
+    return [uri for uri, r in RECIPES.items() if r.arguments is _operands and r.gives(result)]

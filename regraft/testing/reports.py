@@ -1,5 +1,6 @@
 """What a failed check says."""
 
+import re
 import textwrap
 from dataclasses import dataclass
 from typing import Any
@@ -53,8 +54,8 @@ class Counterexample(RegraftError, AssertionError):
     num_clients: int | None = None
 
 
-def counterexample(fault: Fault, name: str, test: str | None) -> Counterexample:
-    """`name` is that of the strategy, and `test` a call with `{}` where the program's text goes."""
+def counterexample(fault: Fault, name: str) -> Counterexample:
+    """`name` is that of the strategy."""
     rows = [("before", program_text(fault.before))]
     if fault.after is not None:
         rows.append(("after", program_text(fault.after)))
@@ -68,20 +69,40 @@ def counterexample(fault: Fault, name: str, test: str | None) -> Counterexample:
             rows.append(("clients", str(given.clients)))
         rows.append(("result before", _result_text(found.before, signature.result, given.clients)))
         rows.append(("result after", _result_text(found.after, signature.result, given.clients)))
-    message = f"{fault.culprit or name} {fault.problem}\n{table(rows)}"
-    text = to_text(fault.before)
-    if test is not None and len(text) <= _MOST_SHOWN:
-        is_plain = "\n" in text and '"""' not in text and not text.endswith(('"', "\\"))
-        call = test.replace("{}", f'r"""\n{text}\n"""' if is_plain else repr(text))
-        message += (
-            f"\nA test to paste:\n\ndef test_{_identifier(name)}_counterexample():\n    {call}"
-        )
+    title = f"{fault.culprit or name} {fault.problem}"
+    error = _error(f"{title}\n{table(rows)}{_test_to_paste(name, fault.before)}", fault, name)
+    if found is not None:
+        error.argument, error.num_clients = argument, found.input.clients
+    return error
+
+
+def disagreement(fault: Fault, name: str, results: list[tuple[str, Node]]) -> Counterexample:
+    """`results` are what each way of combining some strategies makes of the program."""
+    lines = [f"{name} {fault.problem}", table([("program", program_text(fault.before))])]
+    for order, result in results:
+        lines += [f"  {order}:", textwrap.indent(program_text(result), "    ")]
+    return _error("\n".join(lines), fault, name)
+
+
+def _error(message: str, fault: Fault, name: str) -> Counterexample:
     error = Counterexample(message)
     error.rule = name if fault.culprit is None else fault.culprit.name
-    error.before, error.after, error.argument = fault.before, fault.after, argument
-    error.num_clients = None if found is None else found.input.clients
-    error.__cause__ = fault.cause
+    error.before, error.after, error.__cause__ = fault.before, fault.after, fault.cause
     return error
+
+
+def _test_to_paste(name: str, program: Node) -> str:
+    text = to_text(program)
+    if len(text) > _MOST_SHOWN:
+        return "\nTo keep it as a test, save its `before` and give that to check as an example."
+    is_plain = "\n" in text and '"""' not in text
+    example = f'r"""\n{text}\n"""' if is_plain else repr(text)
+    is_expression = re.fullmatch(r"(\w|[()]|, | \| | >> |'\w+')+", name) is not None
+    return (
+        f"\nA test to paste:\n\n"
+        f"def test_{name if name.isidentifier() else 'rewrite'}_counterexample():\n"
+        f"    check({name if is_expression else 'strategy'}, examples=[{example}])"
+    )
 
 
 def table(rows: list[tuple[str, str]]) -> str:
@@ -113,7 +134,3 @@ def _result_text(result: Any, declared: Type, clients: int) -> str:
 def _value_text(value: Any) -> str:
     with np.printoptions(legacy="1.25", threshold=24):
         return _abridged(repr(value))
-
-
-def _identifier(name: str) -> str:
-    return name if name.isidentifier() else "rewrite"

@@ -4,26 +4,33 @@ It generates programs around the kinds of node that the rules are tried on, keep
 a rule somewhere new, and mutates them near that place.
 """
 
+import dataclasses
+from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Protocol
 
 from regraft.ast import Node
+from regraft.ast.bindings import bound_names
+from regraft.ast.term import distinct
 from regraft.rewrite.run import Source, Watcher
-from regraft.rewrite.steps import RuleStep
-from regraft.rewrite.strategies import code_of
+from regraft.rewrite.steps import Step, rule_steps
 from regraft.testing.choices import Choices
 from regraft.testing.comparison import Inconclusive, Input
+from regraft.testing.edits import attempted, closed
+from regraft.testing.features import Attempt, Features
 from regraft.testing.generators import program as generated
 from regraft.testing.inputs import Pick
 from regraft.testing.mutations import mutated
 from regraft.testing.reports import Fault
-from regraft.testing.steering import Coverage, hints_of, targets_of
+from regraft.testing.steering import aim_at
 from regraft.testing.terms import Hints
 
 _TRIES_PER_EXAMPLE = 4
 _TRIES_TO_FIRE = 8000
-_SMALL = 36  # Programs much larger than this are slow to run, and no better at finding faults.
+_SMALL = 26  # Programs much larger than this are slow to run, and no better at finding faults.
+_MOST_NAMES = 4
 
 
 class Claim(Protocol):
@@ -31,34 +38,58 @@ class Claim(Protocol):
         """May raise `Inconclusive`."""
 
 
+def examined(claim: Claim, program: Node, like: Fault | None = None) -> Fault | None:
+    """On all the usual inputs, or else on the kind that showed a fault before and the plainest."""
+
+    def pick(inputs: list[Input]) -> list[Input]:
+        if like is None:
+            return inputs
+        return [inputs[n] for n in dict.fromkeys((like.input_number, 0, 1)) if n < len(inputs)]
+
+    try:
+        return claim.examine(program, Watcher(), pick)
+    except Inconclusive:
+        return None
+
+
 @dataclass
 class Summary:
-    """What a check did: the programs it tried, those that were rewritten, and the firings."""
+    """What a check did: the programs it tried, those rewritten and compared, and the firings.
+
+    `firings` has an entry for each rule, by name, even if it never fired.
+    """
 
     programs: int = 0
     rewritten: int = 0
-    firings: int = 0
+    firings: Counter[str] = field(default_factory=Counter)
 
 
 @dataclass(frozen=True)
 class _Lead:
+    """A program that is worth mutating near `place`, for the sake of the rule `source`."""
+
     program: Node
     place: tuple[int, ...]
+    source: Source
+
+
+Observer = Callable[[Summary, Node, list[Attempt]], None]  # Is told of each program's firings.
 
 
 class Search:
-    def __init__(self, claim: Claim, rules: Sequence[RuleStep], choices: Choices) -> None:
-        self.claim, self.rules, self.choices = claim, rules, choices
-        self.summary = Summary()
-        self.on_firings: Callable[[Node, list[tuple[Source, Node, Node]]], None] = lambda *_: None
-        self.on_progress: Callable[[Summary], None] = lambda _: None
-        codes = (code_of(step.source.function) for step in rules)
-        self._files = {code.co_filename for code in codes if code is not None}
-        self._targets = [targets_of(step) for step in rules]
+    def __init__(
+        self, claim: Claim, strategy: Step, choices: Choices, observers: Sequence[Observer] = ()
+    ) -> None:
+        self.claim, self.choices, self._observers = claim, choices, observers
+        self._aims = {rule.source: aim_at(rule, strategy) for rule in rule_steps(strategy)}
+        self._hints = {source: aim.hints for source, aim in self._aims.items()}
+        self._files = frozenset(file for aim in self._aims.values() for file in aim.files)
+        self.summary = Summary(firings=Counter({source.name: 0 for source in self._aims}))
         self._leads: dict[object, _Lead] = {}
-        self._counts: dict[object, int] = {}  # How many programs have had each feature.
+        self._counts: Counter[object] = Counter()  # How many programs have had each feature.
         self._features: list[object] = []
         self._examples: list[_Lead] = []
+        self._to_isolate: list[Node] = []
         self._seen: set[Node] = set()
 
     def run(self, examples: Sequence[Node], wanted: int) -> Fault | None:
@@ -78,57 +109,89 @@ class Search:
 
     def _next_program(self) -> Node | None:
         choices = self.choices
-        index = choices.below(len(self.rules))
-        hints = hints_of(self.rules[index]) if choices.chance(75) else Hints()
-        if not self._leads or self.summary.programs < 30 or choices.chance(25):
-            targets = self._targets[index]
+        if self._to_isolate:
+            return attempted(partial(closed, self._to_isolate.pop()))
+        if not self._leads or self.summary.programs < 30 or choices.chance(20):
+            source = self._neglected_rule()
+            targets = self._aims[source].targets
             word = choices.one_of(targets) if targets and choices.chance(90) else None
-            return generated(choices, hints, word, choices.one_of((8, 12, 16, 24)))
+            return generated(
+                choices, self._hints_for(source), word, choices.one_of((8, 12, 16, 24))
+            )
         lead = self._lead()
+        hints = self._hints_for(lead.source)
         program = mutated(lead.program, lead.place, choices, hints)
-        while program is not None and choices.chance(35):
+        while program is not None and choices.chance(40):
             program = mutated(program, lead.place, choices, hints) or program
-        return program
+        is_bloated = program is not None and program.size > max(lead.program.size + 8, 2 * _SMALL)
+        return None if is_bloated else program
+
+    def _neglected_rule(self) -> Source:
+        rivals = [self.choices.one_of(list(self._aims)) for _ in range(2)]
+        return min(rivals, key=lambda source: self.summary.firings[source.name])
+
+    def _hints_for(self, source: Source) -> Hints:
+        return self._hints[source] if self.choices.chance(80) else Hints()
 
     def _lead(self) -> _Lead:
         """The rarer a feature, the likelier that its program is chosen."""
-        if self._examples and self.choices.chance(25):
-            return self.choices.one_of(self._examples)
-        rivals = [
-            self.choices.one_of(self._features) for _ in range(self.choices.one_of((1, 3, 12)))
-        ]
+        choices = self.choices
+        if self._examples and choices.chance(25):
+            return choices.one_of(self._examples)
+        rivals = [choices.one_of(self._features) for _ in range(choices.one_of((1, 3, 12, 40)))]
         return self._leads[min(rivals, key=self._counts.__getitem__)]
 
     def _try(self, program: Node, is_example: bool = False) -> Fault | None:
         self._seen.add(program)
-        self.summary.programs += 1
-        with Coverage(self._files) as coverage:
+        with Features(self._files) as features:
             try:
-                fault = self.claim.examine(program, coverage, list if is_example else self._few)
+                fault = self.claim.examine(program, features, list if is_example else self._few)
             except Inconclusive:
                 fault, is_conclusive = None, False
             else:
                 is_conclusive = True
-        self.summary.firings += len(coverage.firings)
-        self.summary.rewritten += bool(coverage.firings) and is_conclusive
-        self.on_firings(program, coverage.firings)
-        self.on_progress(self.summary)
+        self.summary.programs += 1
+        self.summary.rewritten += bool(features.firings) and is_conclusive
+        self.summary.firings.update(firing.source.name for firing in features.firings)
+        for observer in self._observers:
+            observer(self.summary, program, features.firings)
         if is_conclusive or not self.summary.rewritten:
-            self._learn(program, coverage.features)
+            self._learn(program, features.found)
         if is_example:
-            self._examples += [_Lead(program, place) for place in {(), *coverage.features.values()}]
+            attempts = features.firings or features.found.values()
+            leads = (_Lead(program, each.place, each.source) for each in attempts)
+            self._examples += dict.fromkeys(leads)
         return fault
 
     def _few(self, inputs: list[Input]) -> list[Input]:
         return [self.choices.one_of(part) for part in (inputs[:3], inputs[3:]) if part]
 
-    def _learn(self, program: Node, features: dict[object, tuple[int, ...]]) -> None:
+    def _learn(self, program: Node, features: dict[object, Attempt]) -> None:
         # Taking over from an older lead now and then lets the mutations add up.
-        is_favoured = program.size <= _SMALL and self.choices.chance(50)
-        for feature, place in features.items():
+        is_favoured = program.size <= _SMALL and self.choices.chance(30)
+        news: dict[int, Attempt] = {}
+        for feature, attempt in features.items():
             known = self._leads.get(feature)
             if known is None:
                 self._features.append(feature)
-            self._counts[feature] = self._counts.get(feature, 0) + 1
-            if known is None or is_favoured or _SMALL < known.program.size > program.size:
-                self._leads[feature] = _Lead(program, place)
+                news[id(attempt)] = attempt
+            self._counts[feature] += 1
+            if known is None or is_favoured or known.program.size > program.size:
+                self._leads[feature] = _Lead(program, attempt.place, attempt.source)
+        for attempt in news.values():
+            # On its own the node makes a smaller lead, and nothing around it can hide its value.
+            self._to_isolate.append(attempt.before)
+            self._learn_names(attempt)
+
+    def _learn_names(self, firing: Attempt) -> None:
+        """A name that a rule brings in will be met in later programs, in case it is not fresh."""
+        hints = self._hints[firing.source]
+        if firing.after is not firing.before and len(hints.names) < _MOST_NAMES:
+            new = _names_bound_in(firing.after) - _names_bound_in(firing.before)
+            names = tuple(sorted(new.union(hints.names)))
+            self._hints[firing.source] = dataclasses.replace(hints, names=names)
+
+
+def _names_bound_in(node: Node) -> set[str]:
+    parts = distinct(node, Node.children)
+    return {name for part in parts if isinstance(part, Node) for name in bound_names(part)}

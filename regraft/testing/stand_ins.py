@@ -2,11 +2,12 @@
 
 `comp#f`, `comp#g` and `comp#h` are arbitrary functions of any signature, unlike each other and
 sensitive to the order of their inputs. `comp#draw` is another that also draws, and `comp#modN`
-gives an index below N. Only their float results depend on floats, and those smoothly, so that
-they do not turn a rounding error into a different answer.
+gives an index below N. Only their float results depend on floats, and those smoothly (but not
+linearly), so that they do not turn a rounding error into a different answer.
 """
 
 import itertools
+import math
 import random
 import zlib
 from collections.abc import Iterator
@@ -41,7 +42,7 @@ def result_of(node: CompiledComputation, argument: Any, noise: int) -> Any:
     exact, smooth = zlib.crc32(node.payload) + noise, 0.0
     for position, item in enumerate(items_of(argument)):
         if isinstance(item, float | complex):
-            smooth += (0.5 + position % 5) * (item.real + item.imag / 2)
+            smooth += (0.5 + position % 5) * (item.real + item.imag / 2 + math.atan(item.real))
         else:
             exact = zlib.crc32(repr(item).encode(), exact & 0xFFFFFFFF)
     if node.payload.startswith(b"mod"):
@@ -69,8 +70,11 @@ def _made(declared: Type, numbers: Iterator[int], smooth: float) -> Any:
             return [_made(element, numbers, smooth) for _ in range(next(numbers) % 4)]
     assert isinstance(declared, TensorType)
     dtype = declared.dtype
-    shape = [1 + next(numbers) % 2 if size is None else size for size in declared.shape or ()]
-    items = [_item(kind_of(dtype), next(numbers), smooth) for _ in range(int(np.prod(shape)))]
+    if not declared.shape:
+        item = _item(kind_of(dtype), next(numbers), smooth)
+        return item if dtype is STRING else dtype.type(item)
+    shape = [1 + next(numbers) % 2 if size is None else size for size in declared.shape]
+    items = [_item(kind_of(dtype), next(numbers), smooth) for _ in range(math.prod(shape))]
     return np.array(items, object if dtype is STRING else dtype).reshape(shape)[()]
 
 

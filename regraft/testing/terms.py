@@ -13,6 +13,7 @@ from regraft.ast import (
     Call,
     FederatedType,
     FunctionType,
+    Intrinsic,
     Lambda,
     Literal,
     Node,
@@ -27,9 +28,10 @@ from regraft.ast import (
 )
 from regraft.ast.dtypes import DType, kind_of
 from regraft.ast.occurrences import sorted_free_names
+from regraft.errors import TypeMismatchError
 from regraft.testing import data
 from regraft.testing.choices import Choices
-from regraft.testing.recipes import RECIPES
+from regraft.testing.recipes import RECIPES, operators_of_type
 from regraft.testing.stand_ins import DRAW, PURE, stand_in
 
 NAMES = ("x", "y", "z", "x", "y", "w")
@@ -39,10 +41,11 @@ Names = dict[str, Type]  # What is in scope. It is copied, never changed.
 
 @dataclass(frozen=True)
 class Hints:
-    """What to make more of: classes of node by name, URIs, and numbers for literals."""
+    """What to make more of: classes of node by name, URIs, literals' numbers, and bound names."""
 
     words: frozenset[str] = frozenset()
     numbers: tuple[int | float, ...] = ()
+    names: tuple[str, ...] = ()
 
 
 class Terms:
@@ -52,6 +55,9 @@ class Terms:
         self.hints = hints
         self.draws = choices.one_of((0, 0, 15, 45))  # The per cent of leaves that draw.
         self.made: list[tuple[Node, Names]] = []
+
+    def name(self) -> str:
+        return self.choices.one_of(NAMES + self.hints.names * 2)
 
     # Types
 
@@ -111,6 +117,10 @@ class Terms:
                 options += [(30, "Struct", self.struct), (5, "Struct", self.respread)]
             case FunctionType():
                 options += [(50, "Lambda", self.function), (8, "Lambda", self.forwarder)]
+                options += [
+                    (12, uri, lambda wanted, *_, uri=uri: Intrinsic(uri, wanted))
+                    for uri in operators_of_type(wanted)
+                ]
         options += [
             (8, "Block", self.block),
             (5, "Call", self.called_lambda),
@@ -142,10 +152,9 @@ class Terms:
             return Call(stand_in(DRAW, FunctionType(None, wanted)))
         if paths and not choices.chance(30 if wanted.is_data else 15):
             path = choices.one_of(paths[::-1] + paths[-1:])
-            is_widened = isinstance(path, Reference) and choices.chance(30)
-            return (
-                Reference(path.name, wanted) if is_widened and isinstance(path, Reference) else path
-            )
+            if isinstance(path, Reference) and choices.chance(30):
+                return Reference(path.name, wanted)
+            return path
         match wanted:
             case TensorType():
                 return self.literal(wanted)
@@ -157,10 +166,11 @@ class Terms:
                 return self.function(wanted, names, 0)
             case SequenceType():
                 return Call(self.compiled(FunctionType(None, wanted)))
-        return self._placed_leaf(wanted, names)
+            case FederatedType():
+                return self._placed_leaf(wanted, names)
+        raise TypeMismatchError(f"cannot generate a term of the type {wanted}")
 
-    def _placed_leaf(self, wanted: Type, names: Names) -> Node:
-        assert isinstance(wanted, FederatedType)
+    def _placed_leaf(self, wanted: FederatedType, names: Names) -> Node:
         sources = [path for path in paths_in(names) if _differs_by_client(path.type_signature)]
         if sources and not wanted.all_equal and not self.choices.chance(25):
             source = self.choices.one_of(sources)
@@ -215,7 +225,7 @@ class Terms:
     def function(self, wanted: FunctionType, names: Names, size: int) -> Node:
         if wanted.parameter is None:
             return Lambda(None, None, self.term(wanted.result, names, size))
-        name = self.choices.one_of(NAMES)
+        name = self.name()
         body = self.term(wanted.result, bound(names, name, wanted.parameter), size)
         return Lambda(name, wanted.parameter, body)
 
@@ -223,7 +233,7 @@ class Terms:
         """`(x -> f(x))`, where `f` may use `x` too."""
         if wanted.parameter is None:
             return Lambda(None, None, Call(self.term(wanted, names, size - 2)))
-        name = self.choices.one_of(NAMES)
+        name = self.name()
         callee = self.term(wanted, bound(names, name, wanted.parameter), size - 2)
         return Lambda(name, wanted.parameter, Call(callee, Reference(name, wanted.parameter)))
 
@@ -241,7 +251,7 @@ class Terms:
             declared = self.local_type(wanted, names)
             is_repeat = bool(locals_) and self.choices.chance(15)
             value = (self.again if is_repeat else self.term)(declared, names, size)
-            locals_.append((self.choices.one_of(NAMES), value))
+            locals_.append((self.name(), value))
             names = bound(names, locals_[-1][0], value.type_signature)
         return locals_, names
 

@@ -1,0 +1,19 @@
+"""Plausible wrong rules, each one line away from a right one.
+
+`SLIPS[name](slip)` gives the right rule, or with `slip` the wrong one. They use only the public
+API, as a user's rules would.
+"""
+
+from benchmarks.slips import arithmetic, callbacks, draws, names, placements, sequences, structs
+from benchmarks.slips.common import SLIPS
+
+__all__ = [
+    "SLIPS",
+    "arithmetic",
+    "callbacks",
+    "draws",
+    "names",
+    "placements",
+    "sequences",
+    "structs",
+]

@@ -1,0 +1,62 @@
+"""`blame`: from a wrong answer to the firing that caused it."""
+
+import contextlib
+from typing import Any
+
+from regraft.ast import Node, validate
+from regraft.ast.values import count_clients, read_arguments
+from regraft.errors import InvalidValueError
+from regraft.rewrite import Strategy
+from regraft.rewrite.run import Prefix, Watcher
+from regraft.rewrite.steps import rule_steps
+from regraft.testing.checking import Subject, as_strategy
+from regraft.testing.claims import KeepsMeaning
+from regraft.testing.comparison import Inconclusive, Input
+from regraft.testing.interpreter import Interpreter, signature_of
+from regraft.testing.reports import Counterexample, Fault, counterexample
+from regraft.testing.search import examined
+from regraft.testing.shrinking import shrunk
+
+
+def blame(
+    pipeline: Subject, node: Node, argument: Any = None, *, num_clients: int | None = None
+) -> Counterexample | None:
+    """The first firing that changes what `node` gives for `argument`, on a shrunk program.
+
+    Returns None if the pipeline keeps the answer.
+    """
+    strategy = as_strategy(pipeline)
+    claim = KeepsMeaning(strategy)
+    validate(node)
+    parameter = signature_of(node).parameter
+    plain = read_arguments(parameter, [] if argument is None else [argument], {})
+    given = Input(plain, count_clients(plain, parameter, num_clients))
+    try:
+        fault = claim.fault(node, Watcher(), lambda: [given])
+    except Inconclusive as reason:
+        Interpreter(given.clients).run(node, plain)  # If the program itself fails, this says why.
+        raise InvalidValueError(f"cannot judge {strategy.name}: {reason}") from None
+    if fault is None:
+        return None
+    fault = claim.first_fault(fault)
+    claim, fault = _narrowed(claim, fault, given)
+    culprit = fault.culprit
+
+    def examine(program: Node, like: Fault) -> Fault | None:
+        found = examined(claim, program, like)
+        return found if found and (claim.first_fault(found).culprit or culprit) is culprit else None
+
+    return counterexample(claim.explained(shrunk(fault.before, fault, examine)), claim.name)
+
+
+def _narrowed(claim: KeepsMeaning, fault: Fault, given: Input) -> tuple[KeepsMeaning, Fault]:
+    """From just before its firing, the guilty rule alone is usually enough."""
+    if fault.culprit is None or fault.after is None:
+        return claim, fault
+    step = next(each for each in rule_steps(claim.strategy._step) if each.source is fault.culprit)
+    alone = KeepsMeaning(Strategy(step, fault.culprit.name, is_local=True))
+    start = claim.rewritten(fault.before, Prefix(fault.firings - 1))
+    with contextlib.suppress(Inconclusive):
+        if found := alone.fault(start, Watcher(), lambda: [given]):
+            return alone, alone.first_fault(found)
+    return claim, fault
