@@ -1,15 +1,20 @@
 # Each target does its own set-up. All that is needed is Python 3.11 or later and a C compiler.
 PYTHON ?= python3
 VENV ?= .venv
+MINUTES ?= 10
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench core proto tff clean
+.PHONY: demo test soak lint bench core proto tff clean
 
 demo: core
 	$(BIN)/python examples/demo.py
 
 test: core
 	$(BIN)/python -m pytest -q -n 2 --dist worksteal
+
+# The property tests, with fresh seeds. `make soak MINUTES=2` is shorter.
+soak: core
+	$(BIN)/python tools/soak.py --minutes $(MINUTES)
 
 lint: $(VENV)/.installed
 	$(BIN)/ruff check .

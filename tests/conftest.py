@@ -14,4 +14,5 @@ if core.built_files():
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]
 )
+settings.register_profile("soak", settings.get_profile("seeded"), derandomize=False)
 settings.load_profile("seeded")

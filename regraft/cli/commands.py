@@ -149,6 +149,27 @@ def export(
     terminal.print_result(describe(computation.type_signature))
 
 
+@app.command()
+def check(
+    targets: Annotated[
+        list[str],
+        typer.Argument(metavar="RULE...", help="module:attribute, a module, or a catalogue name."),
+    ],
+    example: Annotated[
+        list[str] | None, typer.Option(metavar="FILE", help="A program on which the rules fire.")
+    ] = None,
+    max_examples: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="How many programs to have rewritten.")
+    ] = None,
+    seed: Annotated[int | None, typer.Option(metavar="N", help="Repeats a search.")] = None,
+) -> None:
+    """Test that rules keep the meaning of generated programs."""
+    from regraft.cli.checking import check_all  # It imports Hypothesis.
+
+    if not check_all(targets, list(map(_load, example or [])), max_examples, seed):
+        raise typer.Exit(1)
+
+
 def _read(file: str) -> tuple[bytes, str]:
     """The contents of a file, and its name in messages."""
     name = "standard input" if file == _STANDARD_INPUT else file

@@ -45,19 +45,22 @@ class Seeded(Choices):
 class Drawn(Choices):
     def __init__(self, draw: st.DrawFn) -> None:
         self._draw = draw
+        self._pending: list[Callable[[], Any]] = []
+        self._span = _span(self._pending)
 
     def below(self, count: int) -> int:
         return self._draw(st.integers(0, count - 1))
 
     def nested(self, make: Callable[[], Option]) -> Option:
         """Tells Hypothesis where a subterm begins and ends, so that it can delete or hoist it."""
-        result: Option = self._draw(_span(lambda _: make()))
+        self._pending.append(make)
+        result: Option = self._draw(self._span)
         return result
 
 
 @st.composite
-def _span(draw: st.DrawFn, make: Callable[[st.DrawFn], Any]) -> Any:
-    return make(draw)
+def _span(draw: st.DrawFn, pending: list[Callable[[], Any]]) -> Any:
+    return pending.pop()()
 
 
 def strategy_of(make: Callable[[Choices], Option]) -> st.SearchStrategy[Option]:

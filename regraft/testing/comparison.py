@@ -24,7 +24,7 @@ from regraft.ast.tensors import bits_of
 from regraft.errors import ExecutionError, LoweringError
 from regraft.testing import stand_ins
 from regraft.testing.choices import Choices, Seeded
-from regraft.testing.interpreter import Interpreter
+from regraft.testing.interpreter import Interpreter, signature_of
 
 _MOST_DRAWS = 32  # That are paired off one by one. Each costs one more evaluation.
 _NUDGES = 6
@@ -130,19 +130,26 @@ def difference(before: Node, after: Node, given: Input, graphs: Graphs) -> Diffe
         raise Inconclusive("the random draws are in other graphs now, and cannot be paired off")
 
     def differ(first: _Probe, second: _Probe) -> bool:
-        if first.has_failed or second.has_failed:
-            return first is old and _beyond_rounding(before, after, given, old, new)
-        return _beyond_rounding(before, after, given, first, second)
+        runs = [(before, first), (after, second)]
+        return _beyond_rounding(runs, given, first.result, second.result)
 
     if not agree(old.result, new.result):
         found = differ(old, new)
         return Difference("changed the result", given, old.result, new.result) if found else None
     if after._mask & intrinsic_bit("federated_aggregate"):
         old_merged, new_merged = (_Probe(each, given, graphs, groups=2) for each in (before, after))
-        if agree(old_merged.result, old.result) and differ(old_merged, new_merged):
+        is_sound = agree(old_merged.result, old.result) and not old_merged.has_failed
+        if is_sound and not new_merged.has_failed and differ(old_merged, new_merged):
             problem = "changed the result of aggregating the clients in two groups and merging them"
             return Difference(problem, given, old_merged.result, new_merged.result)
     return _difference_in_draws(before, after, given, old, new) if old.draws or new.draws else None
+
+
+def is_result_of(program: Node, given: Input, value: Any) -> bool:
+    """Whether a program with no draws gives the plain `value`, but for rounding."""
+    probe = _Probe(program, given, Graphs())
+    other = probe.spread(value, signature_of(program).result)
+    return not _beyond_rounding([(program, probe)], given, probe.result, other)
 
 
 def _difference_in_draws(
@@ -187,12 +194,13 @@ def _nudged(program: Node, given: Input, like: _Probe) -> Iterator[Any]:
         yield _Probe(program, given, like.graphs, like.changed, Seeded(seed), like.groups).result
 
 
-def _beyond_rounding(before: Node, after: Node, given: Input, old: _Probe, new: _Probe) -> bool:
-    pairs = _tensor_pairs(old.result, new.result)
+def _beyond_rounding(runs: list[tuple[Node, _Probe]], given: Input, left: Any, right: Any) -> bool:
+    """Whether two values are further apart than nudging the floats in these runs can explain."""
+    pairs = _tensor_pairs(left, right)
     if pairs is not None and all(_close(*pair).all() for pair in pairs):
         return False
     slack: list[Any] = [0.0] * len(pairs or ())
-    for program, probe in ((before, old), (after, new)):
+    for program, probe in runs:
         for result in _nudged(program, given, probe):
             moved = _tensor_pairs(probe.result, result)
             if moved is None:

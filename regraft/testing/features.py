@@ -83,6 +83,7 @@ def _traits(before: Node, after: Node) -> Iterator[object]:
         return
     old, new = (list(_situations(node, frozenset(), False)) for node in (before, after))
     yield from old
+    yield from enumerate(old[:6])  # Those of the outermost names, each in its own right.
     # What a firing does to names and draws is where most rules go wrong.
     yield from (("became", each) for each in new if each not in old)
     yield from (("ceased", each) for each in old if each not in new)
@@ -101,7 +102,8 @@ def _situations(node: Node, outer: frozenset[str], is_delayed: bool) -> Iterator
         uses = [delayed for user in users for delayed in _uses(name, user, False)]
         yield "name", min(len(uses), 2), any(uses), value is not None and holds_draw(value)
         hides = name in outer or name in names[:index], is_free(name, node)
-        yield "hides", bool(uses), *hides, value is not None and is_free(name, value)
+        source = None if value is None else (is_free(name, value), bool(free_names(value)))
+        yield "hides", bool(uses), *hides, source
     for child in children:
         yield from _situations(child, outer.union(names), is_delayed or isinstance(node, Lambda))
 

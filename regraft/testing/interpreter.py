@@ -97,7 +97,7 @@ class Interpreter:
         with np.errstate(all="ignore"):
             value = self.value(program, pmap())
             if isinstance(program.type_signature, FunctionType):
-                value = needed(value)(self._spread(argument, program.type_signature.parameter))
+                value = needed(value)(self.spread(argument, program.type_signature.parameter))
         return needed(value)
 
     def value(self, node: Node, names: Names) -> Any:
@@ -166,7 +166,7 @@ class Interpreter:
         """How an intrinsic calls a function."""
         return needed(function(argument))
 
-    def _spread(self, value: Any, declared: Type | None) -> Any:
+    def spread(self, value: Any, declared: Type | None) -> Any:
         return _at_all_equal(lambda member: [member] * self.clients, value, declared)
 
 

@@ -81,13 +81,10 @@ class _Mutator(Neighbourhood):
 
     def combine(self, site: Site, other: Node) -> Node | None:
         """Makes the value at `site` depend on `other` too."""
-        declared = site.node.type_signature
         if other.type_signature.has_function:
             other = shown(self.terms, other, site.names)
-        if not declared.is_data or not other.type_signature.is_data:
-            return None
-        pair = Struct([site.node, other])
-        return site.replaced(Call(stand_in("h", FunctionType(pair.type_signature, declared)), pair))
+        both = _combined(site.node, other)
+        return None if both is None else site.replaced(both)
 
     def draw(self) -> Node | None:
         site = self.near()
@@ -179,7 +176,11 @@ class _Mutator(Neighbourhood):
         locals_.insert(
             index + 1 + self.choices.below(len(locals_) - index), (name, locals_[index][1])
         )
-        return site.replaced(Block(locals_, site.node.result))
+        block = Block(locals_, site.node.result)
+        result = _combined(block.result, Reference(name, locals_[index][1].type_signature))
+        return site.replaced(
+            Block(locals_, result) if result is not None and self.choices.chance(60) else block
+        )
 
     def observe(self) -> Node | None:
         """Puts more names into the program's result, so that they are used again, and seen."""
@@ -266,6 +267,14 @@ class _Mutator(Neighbourhood):
     def isolate(self) -> Node | None:
         """Drops the surroundings, which may be hiding the value."""
         return closed(self.above(self.focus).node)
+
+
+def _combined(node: Node, other: Node) -> Node | None:
+    """A term of the type of `node` whose value depends on both."""
+    pair = Struct([node, other])
+    if not pair.type_signature.is_data:
+        return None
+    return Call(stand_in("h", FunctionType(pair.type_signature, node.type_signature)), pair)
 
 
 def _draw(declared: Type) -> Node:

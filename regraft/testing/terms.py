@@ -251,7 +251,9 @@ class Terms:
             declared = self.local_type(wanted, names)
             is_repeat = bool(locals_) and self.choices.chance(15)
             value = (self.again if is_repeat else self.term)(declared, names, size)
-            locals_.append((self.name(), value))
+            updated = [name for name in sorted_free_names(value) if names[name] == declared]
+            is_update = bool(updated) and self.choices.chance(30)  # As in `x = f(x)`.
+            locals_.append((self.choices.one_of(updated) if is_update else self.name(), value))
             names = bound(names, locals_[-1][0], value.type_signature)
         return locals_, names
 
