@@ -1,13 +1,15 @@
 """Fresh names, and equality up to the renaming of bound ones."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Final
 
 from regraft.ast import kinds
 from regraft.ast.bindings import Environment, bound_names
 from regraft.ast.nodes import Block, Lambda, Node, Reference, as_node
 from regraft.ast.occurrences import sorted_free_names
 from regraft.ast.term import distinct
+
+_BINDERS: Final = kinds.LAMBDA | kinds.BLOCK
 
 
 class NameSupply:
@@ -67,7 +69,7 @@ class FreshNames:
                 )
 
     def _unread_children(self, node: Node) -> tuple[Node, ...]:
-        names = kinds.REFERENCE | kinds.LAMBDA | kinds.BLOCK
+        names = kinds.REFERENCE | _BINDERS
         return () if id(node) in self._read or node._mask & names == 0 else node._children
 
 
@@ -106,6 +108,29 @@ def alpha_equal(a: object, b: object) -> bool:
         elif not _repeats(first, second, left, right, seen, compared):
             _schedule(first, second, pending)
     return True
+
+
+class UpToRenaming:
+    """A node as a key of a dict, in which nodes that are `alpha_equal` are the same."""
+
+    def __init__(self, node: Node) -> None:
+        self.node = node
+        self._hash = _hash_without_binders(node) if node._mask & _BINDERS else hash(node)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, UpToRenaming) and alpha_equal(self.node, other.node)
+
+
+def _hash_without_binders(root: Node) -> int:
+    hashes: dict[int, int] = {}
+    for node in distinct(root, Node.children):
+        assert isinstance(node, Node)
+        label = None if isinstance(node, (Reference, Lambda, Block)) else node._label()
+        hashes[id(node)] = hash((type(node), label, *[hashes[id(part)] for part in node._children]))
+    return hash((hashes[id(root)], *sorted_free_names(root)))
 
 
 def _meaning(name: str, binders: Environment[int]) -> int | str:

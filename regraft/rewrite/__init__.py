@@ -1,6 +1,8 @@
 """How a program changes: traversals, rules, strategies, and the catalogue."""
 
-from regraft.rewrite import passes, rules
+from regraft.rewrite import passes, properties, rules
+from regraft.rewrite.analyses import contains, count, depends_on, walk
+from regraft.rewrite.conversions import normalize_all_equal, replace_selections, strip_placement
 from regraft.rewrite.pipelines import Pipeline, Property
 from regraft.rewrite.recording import Trace
 from regraft.rewrite.scope import Scope
@@ -24,15 +26,23 @@ __all__ = [
     "Strategy",
     "Trace",
     "bottom_up",
+    "contains",
+    "count",
+    "depends_on",
     "fixpoint",
     "from_callback",
+    "normalize_all_equal",
     "once",
     "passes",
+    "properties",
+    "replace_selections",
     "rule",
     "rules",
+    "strip_placement",
     "top_down",
     "transform_postorder",
     "transform_preorder",
+    "walk",
     "when",
     "within",
 ]

@@ -16,6 +16,7 @@ from regraft.ast import (
     Literal,
     Node,
     Reference,
+    Selection,
     Struct,
     StructType,
     TensorType,
@@ -33,6 +34,13 @@ LARGEST_LITERAL = 1024  # Items. A graph that makes a larger tensor is smaller t
 def function(parameter: Type, body: Callable[[Reference], Node]) -> Lambda:
     """A lambda from a Python one. Its body must mention no other name, or it could be captured."""
     return Lambda("x", parameter, body(Reference("x", parameter)))
+
+
+def fields_of(struct: Node) -> list[Node]:
+    """Its elements, or else selections, each of which evaluates `struct` again."""
+    if isinstance(struct, Struct):
+        return list(struct.elements)
+    return [Selection(struct, index) for index in range(len(struct.type_signature.children()))]
 
 
 def leaves_of(declared: Type) -> list[Any]:

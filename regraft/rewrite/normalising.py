@@ -134,7 +134,7 @@ class _Normaliser:
             found = ((name, names.get(name)) for name in sorted_free_names(node))
             return _Closure(node, {name: value for name, value in found if value is not None})
         if isinstance(node, Block):
-            return (yield from self.let(node.locals, node.result, names))
+            return (yield from self.let(live_locals(node), node.result, names))
         if isinstance(node, Call):
             callee, given = node.function, node.argument
             if isinstance(callee, Lambda) and id(callee) not in self.shared:

@@ -1,24 +1,83 @@
-"""The catalogue of composite passes."""
+"""The catalogue of composite passes. Each is idempotent, and its docstring is its law."""
 
+from regraft.ast import Block, Call, Lambda, Node, Selection, Struct
+from regraft.rewrite import properties, rules
 from regraft.rewrite.expanding import expand_intrinsics
 from regraft.rewrite.local_parts import compile_local
 from regraft.rewrite.pipelines import named
-from regraft.rewrite.rules import (
-    call_to_block,
-    drop_unused_locals,
-    flatten_blocks,
-    fold_switch,
-    select_from_struct,
-)
-from regraft.rewrite.strategies import bottom_up, fixpoint, top_down
+from regraft.rewrite.properties import call_dominant, first_order, unique_names
+from regraft.rewrite.strategies import bottom_up, fixpoint, top_down, when
 
-__all__ = ["compile_local", "expand_intrinsics", "simplify"]
+__all__ = [
+    "compile_local",
+    "eliminate_common_subexpressions",
+    "expand_intrinsics",
+    "optimize",
+    "resolve_higher_order_functions",
+    "simplify",
+    "to_call_dominant",
+    "uniquify_names",
+]
+
+
+def _has_block_in_the_way(node: Node) -> bool:
+    match node:
+        case Call(Block(result=Lambda())) | Selection(Block(result=Struct())):
+            return True
+    return False
+
+
+_fold = (
+    rules.fold_constants | rules.fold_switch | rules.reuse_rebuilt_struct | rules.drop_identity_map
+)
+_reduce = (
+    rules.call_to_block | rules.select_from_struct | when(_has_block_in_the_way, rules.lift_blocks)
+)
+# Calls stay in their locals: nesting them would soon make a tree too deep for TFF's wire format.
+_inline = rules.inline_values | rules.inline_selections
+_tidy = rules.drop_unused_locals | rules.inline_last_local | rules.name_struct_fields
 
 simplify = named(
     "simplify",
-    "Binds called lambdas, folds selections from structs, drops unused locals, flattens blocks.",
+    "Binds called lambdas, folds constants, inlines cheap values, and leaves flat, live locals.",
     fixpoint(
-        bottom_up(fixpoint(call_to_block | select_from_struct | fold_switch | drop_unused_locals))
-        >> top_down(flatten_blocks)
+        bottom_up(fixpoint(_fold | _reduce | _inline | _tidy)) >> top_down(rules.flatten_blocks)
     ),
+)
+
+uniquify_names = named(
+    "uniquify_names",
+    "Renames binders so that no name is bound twice, or both bound and free.",
+    properties.rename_binders,
+    ensures=unique_names,
+)
+
+to_call_dominant = named(
+    "to_call_dominant",
+    "Makes each call a local of the one block under its lambda, and inlines all else.",
+    properties.name_calls,
+    ensures=(call_dominant, first_order, unique_names),
+)
+
+resolve_higher_order_functions = named(
+    "resolve_higher_order_functions",
+    "Leaves no function in a local, and no call of a function whose body is known.",
+    properties.resolve_functions,
+    ensures=first_order,
+)
+
+_share_calls = properties.name_shared_calls >> bottom_up(rules.merge_duplicate_locals)
+
+eliminate_common_subexpressions = named(
+    "eliminate_common_subexpressions",
+    "Call-dominant form in which each block makes no call twice, unless it draws.",
+    fixpoint(_share_calls),
+    ensures=(call_dominant, first_order, unique_names),
+)
+
+optimize = named(
+    "optimize",
+    "Call-dominant form with constants folded, equal calls shared, and maps fused.",
+    fixpoint(_share_calls >> bottom_up(_fold | rules.fuse_maps | rules.fuse_zipped_maps)),
+    ensures=(call_dominant, first_order, unique_names),
 )

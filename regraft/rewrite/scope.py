@@ -38,13 +38,29 @@ class Scope:
         """
         return self._look_up(as_name(name, "a local"), LOOKED).value
 
-    def resolve(self, node: object) -> Node:
+    def resolve(self, node: object, *, used_once: bool = False) -> Node:
         """Looks through `let`: the definition behind a reference, if it can stand in its place.
 
         Any other node comes back as it is. So does a reference to a parameter, to a definition
         whose names have been bound again since, or to a draw that would then happen more often.
+        With `used_once`, no definition is given that would be evaluated more often, draw or not.
         """
         given = as_node(node, "the argument of resolve")
+        if not used_once:
+            return self._unfold(given, skip_aliases=True, must_move=False)
+        for _ in range(_RECENT):
+            value = self._unfold(given, skip_aliases=False, must_move=True)
+            if value is given:
+                break
+            given = value
+        return given
+
+    def unfold(self, node: object) -> Node:
+        """One step of `resolve`: under `let a=f(x),b=a`, it gives `a` for `b`."""
+        given = as_node(node, "the argument of unfold")
+        return self._unfold(given, skip_aliases=False, must_move=False)
+
+    def _unfold(self, given: Node, skip_aliases: bool, must_move: bool) -> Node:
         if not isinstance(given, Reference):
             return given
         binding = self._look_up(given.name, COPIED)
@@ -53,14 +69,19 @@ class Scope:
         crossings = self._crossings(given)
         if any(crossing.binds(given.name) for crossing in crossings):
             return given
-        origin = binding.origin or binding
-        value = origin.value
-        if value is not None and self._fits(origin, crossings) and not self._is_a_draw(origin):
+        origin = binding.origin if skip_aliases else None
+        value = None if origin is None else origin.value
+        if (
+            origin
+            and value is not None
+            and self._fits(origin, crossings)
+            and not self._is_a_draw(origin)
+        ):
             self._looked_through += [binding, origin]
             return value
         if not self._fits(binding, crossings):
             return given
-        if self._is_a_draw(binding) and not self._can_move(binding, crossings):
+        if (must_move or self._is_a_draw(binding)) and not self._can_move(binding, crossings):
             return given
         self._looked_through.append(binding)
         return binding.value
@@ -88,17 +109,26 @@ class Scope:
         return value._mask & kinds.RUNS != 0 and self._draws(value, None)
 
     def _can_move(self, binding: Binding, crossings: list[Crossing]) -> bool:
-        """A draw may move from a local that only this use keeps alive, but not into a lambda."""
+        """Work may move from a local that only this use keeps alive, but not into a lambda."""
         if any(crossing.inner.is_lambda for crossing in crossings):
             return False
-        route = [binding]
-        if not is_free(binding.name, self._node):  # The rule came by it through other locals.
-            route += [passed for passed in self._looked_through if passed.depth > binding.depth]
-        for passed in route:
-            self._note(passed, COPIED | COUNTED)
-            if passed.lambdas != self._context().lambdas() or passed.uses() != 1:
+        step: Binding | None = binding
+        while step is not None:
+            self._note(step, COPIED | COUNTED)
+            if step.lambdas != self._context().lambdas() or step.uses() != 1:
                 return False
-        return True
+            if is_free(step.name, self._node) and self._context().look_up(step.name) is step:
+                return True
+            step = self._user_of(step)
+        return False
+
+    def _user_of(self, binding: Binding) -> Binding | None:
+        """The local through which the rule came by the one use of `binding`."""
+        for passed in self._looked_through:
+            value = passed.value
+            if passed.depth > binding.depth and value is not None and is_free(binding.name, value):
+                return passed
+        return None
 
     def uses(self, name: object) -> int:
         """How many references there are to `name`, in the whole program. Never too few.

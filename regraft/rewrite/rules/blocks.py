@@ -3,11 +3,14 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from regraft.ast import Block, Node
+from regraft.ast import Block, Call, Node, Selection, Struct
 from regraft.ast.bindings import Environment
+from regraft.ast.names import UpToRenaming
 from regraft.ast.occurrences import is_free, live_locals
 from regraft.ast.substitution import Replacement, replace_free
 from regraft.ast.term import Term, distinct
+from regraft.rewrite.costs import makes_calls
+from regraft.rewrite.renaming import with_distinct_names
 from regraft.rewrite.scope import Scope
 from regraft.rewrite.strategies import rule
 
@@ -22,6 +25,51 @@ def drop_unused_locals(node: Block) -> Node | None:
     if not live:
         return node.result
     return Block(live, node.result) if len(live) < len(node.names) else None
+
+
+@rule(Block)
+def merge_duplicate_locals(node: Block, scope: Scope) -> Node | None:
+    """let a=f(x),b=f(x) in g(<a,b>)  =>  let a=f(x) in g(<a,a>)
+
+    Values are compared up to renaming. Two calls that may draw are two draws, and stay apart.
+    """
+    sizes = Counter(value.size for _, value in node.locals)
+    if len(sizes) == len(node.names):
+        return None
+    block = with_distinct_names(node, scope)
+    first: dict[UpToRenaming, str] = {}
+    merged: dict[str, Replacement] = {}
+    kept = []
+    for (name, value), given in zip(block.locals, node.children(), strict=False):
+        value, twin = replace_free(value, merged), name
+        if sizes[value.size] > 1 and not (makes_calls(given) and scope.draws(given)):
+            twin = first.setdefault(UpToRenaming(value), name)
+        if twin == name:
+            kept.append((name, value))
+        else:
+            merged[name] = twin
+    return Block(kept, replace_free(block.result, merged)) if merged else None
+
+
+@rule(Call, Selection, Struct)
+def lift_blocks(node: Node, scope: Scope) -> Node | None:
+    """f(let a=x in y)  =>  let a=x in f(y), and the same out of a struct or a selection
+
+    A lifted local is renamed if it would hide another name. Nothing is lifted out of a lambda.
+    """
+    if not _inner_blocks(node):
+        return None
+    lifted: list[tuple[str, Node]] = []
+    bound: set[str] = set()
+    children = []
+    for child in node.children():
+        if isinstance(child, Block):
+            child = with_distinct_names(child, scope, lambda n: n in bound or is_free(n, node))
+            bound.update(child.names)
+            lifted += child.locals
+            child = child.result
+        children.append(child)
+    return Block(lifted, node.with_children(children))
 
 
 @rule(Block)

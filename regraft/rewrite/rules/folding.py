@@ -1,4 +1,4 @@
-"""Running compiled computations while a program is rewritten."""
+"""Constant folding: making calls while a program is rewritten."""
 
 import math
 from typing import Any
@@ -13,8 +13,10 @@ from regraft.ast import (
     Selection,
     Struct,
     StructType,
+    TensorType,
     Type,
 )
+from regraft.ast.dtypes import STRING, kind_of
 from regraft.ast.runtimes import find_runtime
 from regraft.ast.values import read_value
 from regraft.rewrite.arithmetic import LARGEST_LITERAL, leaves_of
@@ -27,6 +29,39 @@ _LONGEST_TEXT = 8 * LARGEST_LITERAL
 
 class _HoldBack(Exception):
     """The argument is not a constant, or the result is too large for a literal."""
+
+
+_OPERATIONS = {"generic_plus": np.add, "generic_multiply": np.multiply, "generic_divide": np.divide}
+
+
+@rule(*_OPERATIONS)
+def fold_constants(node: Any, scope: Scope) -> Node | None:
+    """generic_plus(<1,2>)  =>  3, and the same for products and quotients, also through `let`
+
+    A result of more than 1,024 items is left to be computed when the program runs.
+    """
+    if not _has_small_literals(node.function):
+        return None
+    try:
+        operands = _constant(node.argument, scope)
+        result = _computed(_OPERATIONS[node.function.uri], *operands, declared=node.type_signature)
+        return _literals(result, node.type_signature)
+    except _HoldBack:
+        return None
+
+
+def _computed(operation: Any, *operands: Any, declared: Type) -> Any:
+    if isinstance(declared, StructType):
+        fields = zip(declared.elements, *operands, strict=True)
+        return [_computed(operation, *pair, declared=field) for field, *pair in fields]
+    assert isinstance(declared, TensorType)
+    dtype = object if declared.dtype is STRING else declared.dtype
+    left, right = (np.asarray(operand, dtype) for operand in operands)
+    # TFF may declare a quotient to be an integer, and then give a float all the same.
+    if left.shape != right.shape or (operation is np.divide and kind_of(declared.dtype) != "float"):
+        raise _HoldBack
+    with np.errstate(all="ignore"):
+        return operation(left, right)
 
 
 @rule(Call)

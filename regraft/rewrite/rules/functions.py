@@ -1,6 +1,8 @@
 """Rules about lambdas and calls."""
 
-from regraft.ast import Block, Call, Lambda, Literal, Node, Struct
+from regraft.ast import Block, Call, Lambda, Literal, Node, Reference, Struct
+from regraft.ast.occurrences import is_free
+from regraft.rewrite.costs import makes_calls
 from regraft.rewrite.scope import Scope
 from regraft.rewrite.strategies import rule
 
@@ -14,6 +16,20 @@ def call_to_block(node: Call) -> Node | None:
         case Call(Lambda(name, _, body), argument):
             # Binding, unlike substituting, evaluates the argument exactly once.
             return Block([(name, argument)], body)
+    return None
+
+
+@rule(Lambda)
+def eta_reduce(node: Lambda) -> Node | None:
+    """(x -> f(x))  =>  f
+
+    `f` must not use `x`, and must not be computed by a call, which the lambda would have delayed.
+    """
+    match node:
+        case Lambda(None, _, Call(function, None)) if not makes_calls(function):
+            return function
+        case Lambda(name, _, Call(function, Reference(given))) if given == name:
+            return None if makes_calls(function) or is_free(given, function) else function
     return None
 
 

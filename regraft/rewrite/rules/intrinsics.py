@@ -32,6 +32,7 @@ from regraft.ast.intrinsics import signature_for
 from regraft.rewrite.arithmetic import (
     cast,
     combine,
+    fields_of,
     filled,
     function,
     leaves_of,
@@ -69,7 +70,7 @@ def weighted_mean_to_sum(node: Call) -> Node:
     member, weight = (each.member for each in parameter.elements)
 
     def weigh(x: Node) -> Node:
-        value, factor = _fields(x)
+        value, factor = fields_of(x)
         product = combine("multiply", widened(member), value, factor)
         return Struct([product, cast(factor, _weights_for(member))])
 
@@ -88,10 +89,10 @@ def _quotient(weighted: Node, member: Type) -> Node:
     totals: Any = call_intrinsic("federated_sum", weighted)
 
     def divide(x: Node) -> Node:
-        total, weights = _fields(x)
+        total, weights = fields_of(x)
         if not isinstance(weights.type_signature, StructType):
             return combine("divide", member, total, weights)
-        by_dtype = {each.type_signature: each for each in _fields(weights)}
+        by_dtype = {each.type_signature: each for each in fields_of(weights)}
         divisors = struct_like(widened(member), lambda leaf: by_dtype[TensorType(leaf.dtype)])
         return combine("divide", member, total, divisors)
 
@@ -121,7 +122,7 @@ def sequence_sum_to_reduce(node: Call) -> Node:
 
 
 def _plus(total: Type, item: Type) -> Node:
-    return function(StructType([total, item]), lambda x: combine("plus", total, *_fields(x)))
+    return function(StructType([total, item]), lambda x: combine("plus", total, *fields_of(x)))
 
 
 @rule("federated_min", "federated_max")
@@ -140,11 +141,11 @@ def extreme_to_aggregate(node: Call) -> Node:
         return limits(dtype).max if operation == "min" else limits(dtype).min
 
     def accumulate(x: Node) -> Node:
-        best, value = _fields(x)
-        return Struct([primitive(operation, member, *_fields(best), value, _TRUE), _TRUE])
+        best, value = fields_of(x)
+        return Struct([primitive(operation, member, *fields_of(best), value, _TRUE), _TRUE])
 
     def merge(x: Node) -> Node:
-        left, right = map(_fields, _fields(x))
+        left, right = map(fields_of, fields_of(x))
         seen = primitive("or", _BOOL, left[1], right[1])
         return Struct([primitive(operation, member, *left, *right), seen])
 
@@ -193,7 +194,7 @@ def placed_arithmetic_to_map(node: Call) -> Node | None:
     if isinstance(result, StructType):
 
         def by_field(both: Node) -> Node:
-            fields = zip(*map(_fields, _fields(both)), strict=True)
+            fields = zip(*map(fields_of, fields_of(both)), strict=True)
             signatures = zip(*(side.children() for side in parameter.elements), strict=True)
             calls = [
                 Call(Intrinsic(uri, signature_for(uri, StructType(types))), Struct(operands))
@@ -207,7 +208,7 @@ def placed_arithmetic_to_map(node: Call) -> Node | None:
         return None
     place = result.placement.uri
     zipped: Any = call_intrinsic(f"federated_zip_at_{place}", pair)
-    each = function(zipped.type_signature.member, lambda x: call_intrinsic(uri, *_fields(x)))
+    each = function(zipped.type_signature.member, lambda x: call_intrinsic(uri, *fields_of(x)))
     return call_intrinsic(_MAPS[place], each, zipped)
 
 
@@ -232,10 +233,6 @@ def zero_to_literals(node: Intrinsic) -> Node | None:
 def _parts(call: Any) -> tuple[str, Any, Node]:
     """The URI, the declared type of the parameter, and the argument."""
     return call.function.uri, call.function.type_signature.parameter, call.argument
-
-
-def _fields(struct: Node) -> list[Node]:
-    return [Selection(struct, index) for index in range(len(struct.type_signature.children()))]
 
 
 def _let(value: Node, body: Callable[[Node], Node]) -> Node:

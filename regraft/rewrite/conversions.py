@@ -1,0 +1,161 @@
+"""Transformations that change a type or a value on purpose. They are functions, not strategies."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from regraft.ast import (
+    SERVER,
+    Call,
+    CompiledComputation,
+    Data,
+    FederatedType,
+    Intrinsic,
+    Lambda,
+    Node,
+    Reference,
+    Selection,
+    Struct,
+    Type,
+)
+from regraft.ast.draws import holds_draw
+from regraft.ast.names import FreshNames
+from regraft.ast.nodes import as_node
+from regraft.ast.substitution import Replacement, replace_free
+from regraft.ast.term import brief, distinct
+from regraft.ast.types import as_name
+from regraft.errors import InvalidValueError, TypeMismatchError
+from regraft.rewrite.analyses import walk
+from regraft.rewrite.arithmetic import fields_of, function
+from regraft.rewrite.normalising import normalise
+from regraft.rewrite.restoring import restore_type
+from regraft.rewrite.strategies import rule, top_down
+
+Path = int | str | tuple[int | str, ...]
+
+
+def replace_selections(node: Node, name: str, replacements: Mapping[Path, Node]) -> Node:
+    """`node` with selections from the free `name` replaced: `{(0, "a"): e}` puts `e` for `x[0].a`.
+
+    The longest path wins. As in `substitute`, a binder that would capture a name is renamed.
+    """
+    names = FreshNames(Struct([as_node(node, "the program"), *replacements.values()]))
+    # Under a name that nothing binds, equal selections mean the same wherever they stand.
+    free = names.make(as_name(name, "a reference") + "'", node, {})
+    marked = replace_free(node, {name: free})
+    references = {
+        part for part in walk(marked) if isinstance(part, Reference) and part.name == free
+    }
+    holes: dict[Node, Node] = {}
+    fillings: dict[str, Replacement] = {free: name}
+    for path, replacement in replacements.items():
+        keys = path if isinstance(path, tuple) else (path,)
+        hole = names.make(name + "".join(f"[{key!r}]" for key in keys), node, {})
+        fillings[hole] = replacement
+        for reference in references:
+            selection: Node = reference
+            for key in keys:
+                selection = Selection(selection, key)
+            holes[selection] = Reference(hole, selection.type_signature)
+    return replace_free(
+        top_down(rule(Reference, Selection)(lambda part: holes.get(part)))(marked), fillings
+    )
+
+
+_BODIES: dict[str, Callable[[Node], Node]] = {
+    "federated_map": lambda pair: Call(*fields_of(pair)),
+    "federated_map_all_equal": lambda pair: Call(*fields_of(pair)),
+    "federated_apply": lambda pair: Call(*fields_of(pair)),
+    "federated_eval_at_clients": Call,
+    "federated_eval_at_server": Call,
+    "federated_value_at_clients": lambda value: value,
+    "federated_value_at_server": lambda value: value,
+    "federated_zip_at_clients": lambda values: values,
+    "federated_zip_at_server": lambda values: values,
+}
+
+
+def strip_placement(node: Node) -> Node:
+    """What one participant computes, in a program that stays at the server or at the clients."""
+    placements: set[object] = set()
+
+    def member(declared: FederatedType) -> Type:
+        placements.add(declared.placement)
+        return declared.member
+
+    def unplaced(uri: str, declared: Any) -> Node:
+        if uri in _BODIES:
+            return function(declared.parameter, _BODIES[uri])
+        if uri.startswith("federated_"):
+            raise InvalidValueError(f"cannot strip placement: {uri} moves values between places")
+        return Intrinsic(uri, declared)
+
+    result = _retyped(node, member, unplaced)
+    if len(placements) > 1:
+        raise InvalidValueError(
+            f"cannot strip placement: {brief(node)} has values at both SERVER and CLIENTS"
+        )
+    return restore_type(normalise(result, share=True), result.type_signature)
+
+
+def normalize_all_equal(node: Node) -> Node:
+    """The same program with `{T}@CLIENTS` for each `T@CLIENTS`, whose value is then repeated."""
+
+    def usual(declared: FederatedType) -> Type:
+        return FederatedType(declared.member, declared.placement, declared.placement is SERVER)
+
+    def widened(uri: str, declared: Any) -> Node | None:
+        if uri in ("federated_broadcast", "federated_value_at_clients"):
+            return None  # These give all-equal values by their nature, which any user accepts.
+        return Intrinsic(uri.replace("federated_map_all_equal", "federated_map"), declared)
+
+    if holds_draw(as_node(node, "the program")):
+        for call in walk(normalise(node, share=True)):
+            match call:
+                case Call(Intrinsic("federated_map_all_equal")) if holds_draw(call):
+                    raise InvalidValueError(
+                        f"cannot normalize the all-equal bit: {brief(call)} draws once, and would "
+                        "then draw for each client"
+                    )
+    return _retyped(node, usual, widened)
+
+
+def _retyped(
+    program: Node,
+    placed: Callable[[FederatedType], Type],
+    intrinsic: Callable[[str, Type], Node | None],
+) -> Node:
+    """`program` with each federated type replaced, and each placed intrinsic given its new type."""
+    # By identity, which the program keeps unique: equal types may differ in their containers.
+    types: dict[int, Type] = {}
+
+    def unconverted(declared: Type) -> tuple[Type, ...]:
+        return declared.children() if declared.has_placement and id(declared) not in types else ()
+
+    def convert(declared: Type) -> Type:
+        parts: list[Any] = distinct(declared, unconverted)
+        for part in parts:
+            if isinstance(part, FederatedType):
+                types[id(part)] = placed(part)
+            elif unconverted(part):
+                types[id(part)] = part.with_children([types[id(each)] for each in part.children()])
+            else:
+                types.setdefault(id(part), part)
+        return types[id(declared)]
+
+    made: dict[int, Node] = {}
+    for node in walk(program):
+        children, declared = [made[id(child)] for child in node.children()], node.type_signature
+        match node:
+            case Lambda(name, parameter) if parameter is not None:
+                made[id(node)] = Lambda(name, convert(parameter), *children)
+            case Reference(name) if declared.has_placement:
+                made[id(node)] = Reference(name, convert(declared))
+            case Data(content) if declared.has_placement:
+                made[id(node)] = Data(content, convert(declared))
+            case Intrinsic(uri) if declared.has_placement:
+                made[id(node)] = intrinsic(uri, convert(declared)) or node
+            case CompiledComputation() if declared.has_placement:
+                raise TypeMismatchError(f"cannot change the placed type of {brief(node)}")
+            case _:
+                made[id(node)] = node.with_children(children)
+    return restore_type(made[id(program)], convert(program.type_signature))

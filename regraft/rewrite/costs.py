@@ -1,0 +1,36 @@
+"""What it costs to evaluate a node again, or to copy it. Each answer takes constant time."""
+
+from regraft.ast import Intrinsic, Lambda, Literal, Node, Placement, Reference, Selection, kinds
+
+_LONGEST_PATH = 16
+_SMALL_LITERAL = 16  # Items, or bytes of a string.
+_LARGEST_REARRANGEMENT = 10_000
+
+
+def makes_calls(node: Node) -> bool:
+    """Whether evaluating `node` calls anything. Evaluating a lambda does not run its body."""
+    return node._mask & kinds.RUNS != 0
+
+
+def is_trivial(node: Node) -> bool:
+    """Whether `node` is as cheap as a name: a name, a selection from one, or a small constant."""
+    if node.height > _LONGEST_PATH:
+        return False
+    while isinstance(node, Selection):
+        node = node.source
+    if isinstance(node, Literal):
+        value = node.value
+        return bool((len(value) if isinstance(value, bytes) else value.size) <= _SMALL_LITERAL)
+    return isinstance(node, Reference | Intrinsic | Placement)
+
+
+def only_rearranges(node: Node) -> bool:
+    """Whether `node` is made of nothing but structs and selections of names and literals."""
+    plain = kinds.REFERENCE | kinds.SELECTION | kinds.STRUCT | kinds.LITERAL
+    is_small = node.size <= _LARGEST_REARRANGEMENT and node.height <= 2 * _LONGEST_PATH
+    return is_small and node._mask & kinds.ANY_KIND & ~plain == 0
+
+
+def only_selects(function: Node) -> bool:
+    """Whether `function` is a lambda that computes nothing, such as `(x -> <x[1],x[0].a>)`."""
+    return isinstance(function, Lambda) and only_rearranges(function.result)

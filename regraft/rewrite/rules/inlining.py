@@ -1,0 +1,83 @@
+"""Rules that put a definition in the place of its name. `drop_unused_locals` clears up after."""
+
+from regraft.ast import Block, Node, Reference, Selection, Struct
+from regraft.rewrite.costs import is_trivial, makes_calls, only_rearranges
+from regraft.rewrite.scope import Scope
+from regraft.rewrite.strategies import rule
+
+_SMALL_FUNCTION = 32  # Nodes. Copying larger ones could double a program at each level.
+_WIDEST_STRUCT = 10_000  # Parts of its type, which double at each level of a shared struct.
+
+
+@rule(Reference)
+def inline_values(node: Reference, scope: Scope) -> Node | None:
+    """let a=p[0] in f(<a,a>)  =>  let a=p[0] in f(<p[0],p[0]>)
+
+    This is for definitions that make no call: names, selections and small literals, and anything
+    larger, such as a lambda, that has one use.
+    """
+    value = scope.unfold(node)
+    if value is node or makes_calls(value):
+        return None
+    return value if is_trivial(value) or scope.uses(node.name) == 1 else None
+
+
+@rule(Reference)
+def inline_locals(node: Reference, scope: Scope) -> Node:
+    """let a=f(x) in g(a)  =>  let a=f(x) in g(f(x))
+
+    The local must have this one use, and not under a lambda, so that no work is repeated.
+    """
+    return scope.resolve(node, used_once=True)
+
+
+@rule(Block)
+def inline_last_local(node: Block) -> Node | None:
+    """let a=x,b=f(a) in b  =>  let a=x in f(a)"""
+    match node.names[-1:], node.result:
+        case [last], Reference(name) if name == last:
+            *earlier, (_, value) = node.locals
+            return Block(earlier, value) if earlier else value
+    return None
+
+
+@rule(Selection)
+def inline_selections(node: Selection, scope: Scope) -> Node | None:
+    """let s=<a,b> in s[1]  =>  let s=<a,b> in b
+
+    A field that makes a call is not copied; `name_struct_fields` gives it a name that can be.
+    """
+    struct = scope.resolve(node.source)
+    if struct is node.source or not isinstance(struct, Struct):
+        return None
+    field = struct.elements[node.index]
+    is_small = not makes_calls(field) and field.size <= _SMALL_FUNCTION
+    return field if is_small or only_rearranges(field) else None
+
+
+@rule(Block)
+def name_struct_fields(node: Block, scope: Scope) -> Node | None:
+    """let s=<f(x),y> in r  =>  let a=f(x),s=<a,y> in r"""
+    if not any(map(_has_unnamed_calls, node.children()[:-1])):
+        return None
+    locals_: list[tuple[str, Node]] = []
+
+    def by_name(field: Node, hint: str) -> Node:
+        if not makes_calls(field):
+            return field
+        locals_.append((scope.fresh(hint), field))
+        return Reference(locals_[-1][0], field.type_signature)
+
+    for name, value in node.locals:
+        if _has_unnamed_calls(value):
+            value = value.with_children([by_name(field, name) for field in value.children()])
+        locals_.append((name, value))
+    return Block(locals_, node.result)
+
+
+def _has_unnamed_calls(value: Node) -> bool:
+    return (
+        isinstance(value, Struct)
+        and makes_calls(value)
+        and value.type_signature.size <= _WIDEST_STRUCT
+    )

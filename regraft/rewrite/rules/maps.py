@@ -1,0 +1,131 @@
+"""Rules that leave fewer maps. Each looks through `let`, and none repeats any work."""
+
+from typing import Any
+
+from regraft.ast import (
+    Call,
+    FederatedType,
+    Intrinsic,
+    Lambda,
+    Node,
+    Reference,
+    Selection,
+    Struct,
+    call_intrinsic,
+)
+from regraft.rewrite.costs import is_trivial, makes_calls, only_selects
+from regraft.rewrite.normalising import normalise
+from regraft.rewrite.scope import Scope
+from regraft.rewrite.strategies import rule
+
+_MAPS = ("federated_map", "federated_map_all_equal", "federated_apply", "sequence_map")
+_MAP_OF_ZIP = {
+    "federated_zip_at_clients": "federated_map",
+    "federated_zip_at_server": "federated_apply",
+}
+_DEEPEST_ZIP = 16  # A struct below this many others is zipped as it is.
+_WIDEST_ZIP = 100_000  # Parts of its type.
+
+
+@rule(*_MAPS)
+def drop_identity_map(node: Call, scope: Scope) -> Node | None:
+    """federated_map(<(x -> x),v>)  =>  v, and the same for an apply or a sequence"""
+    match scope.resolve(node.argument, used_once=True):
+        case Struct([function, value]):
+            match scope.resolve(function):
+                case Lambda(name, _, Reference(result)) if result == name:
+                    return value
+    return None
+
+
+@rule(*_MAPS)
+def fuse_maps(node: Any, scope: Scope) -> Node | None:
+    """federated_map(<g,federated_map(<f,v>)>)  =>  federated_map(<(x -> g(f(x))),v>)
+
+    The same holds of two applies, or two maps of a sequence. If the inner map has other users, it
+    is fused only if `f` does nothing but select.
+    """
+    uri = node.function.uri
+    match scope.resolve(node.argument, used_once=True):
+        case Struct([outer, mapped]) if not makes_calls(outer):
+            if (found := _as_map(mapped, uri, scope)) is None:
+                return None
+            inner, value = found
+            x = Reference(scope.fresh("x"), inner.type_signature.children()[0])
+            return call_intrinsic(
+                uri, _function(x, Call(outer, Call(inner, x)), outer, inner), value
+            )
+    return None
+
+
+@rule(*_MAP_OF_ZIP)
+def fuse_zipped_maps(node: Any, scope: Scope) -> Node | None:
+    """zip(<map(<f,v>),w>)  =>  map(<(x -> <f(x[0]),x[1]>),zip(<v,w>)>), at either placement
+
+    A map with other users is taken in only if it does nothing but select. A value that is mapped
+    twice is zipped once, and if no other is left, no zip is.
+    """
+    if node.argument.type_signature.size > _WIDEST_ZIP:
+        return None
+    zipped = _Zip(_MAP_OF_ZIP[node.function.uri], scope)
+    layout = zipped.read(node.argument, _DEEPEST_ZIP)
+    if not zipped.functions:
+        return None
+    first, *others = zipped.sources
+    is_alone = not others and isinstance(first.type_signature, FederatedType)
+    value: Any = first if is_alone else call_intrinsic(node.function.uri, Struct(zipped.sources))
+    x = Reference(scope.fresh("x"), value.type_signature.member)
+    members: list[Node] = [x] if is_alone else [Selection(x, i) for i in range(1 + len(others))]
+    body = _filled(layout, members)
+    return call_intrinsic(zipped.map_uri, _function(x, body, *zipped.functions), value)
+
+
+# A struct with the layouts of its fields; or a function, if any, with the position of its source.
+_Layout = tuple[Struct, list["_Layout"]] | tuple[Node | None, int]
+
+
+class _Zip:
+    """The argument of a zip, as functions of the values that are to be zipped instead."""
+
+    def __init__(self, map_uri: str, scope: Scope) -> None:
+        self.map_uri, self.scope = map_uri, scope
+        self.sources: list[Node] = []
+        self.functions: list[Node] = []
+        self._positions: dict[Node, int] = {}
+
+    def read(self, field: Node, levels: int) -> _Layout:
+        struct = self.scope.resolve(field, used_once=True)
+        if isinstance(struct, Struct) and levels:
+            return struct, [self.read(element, levels - 1) for element in struct.elements]
+        function, source = _as_map(field, self.map_uri, self.scope) or (None, field)
+        if function is not None:
+            self.functions.append(function)
+        if makes_calls(source) or source not in self._positions:  # Equal calls may be two draws.
+            self._positions[source] = len(self.sources)
+            self.sources.append(source)
+        return function, self._positions[source]
+
+
+def _filled(layout: Any, members: list[Node]) -> Node:
+    match layout:
+        case Struct() as struct, list(fields):
+            return struct.with_children([_filled(field, members) for field in fields])
+    function, position = layout
+    return members[position] if function is None else Call(function, members[position])
+
+
+def _as_map(node: Node, uri: str, scope: Scope) -> tuple[Node, Node] | None:
+    """The function and the value of a map that can be done here, rather than where it is."""
+    match scope.resolve(node, used_once=True):
+        case Call(Intrinsic(found), Struct([function, value])) if found == uri:
+            return None if makes_calls(function) else (function, value)
+    match scope.resolve(node):
+        case Call(Intrinsic(found), Struct([function, value])) if found == uri:
+            return (function, value) if only_selects(function) and is_trivial(value) else None
+    return None
+
+
+def _function(parameter: Reference, body: Node, *called: Node) -> Node:
+    """Selections are composed at once, so that the result can be copied in its turn."""
+    function = Lambda(parameter.name, parameter.type_signature, body)
+    return normalise(function, share=True) if all(map(only_selects, called)) else function
