@@ -1,6 +1,5 @@
 """Load TFF's FedAvg, rewrite it, train with it, and compare with TFF's own answer."""
 
-import collections
 import sys
 from pathlib import Path
 
@@ -12,55 +11,52 @@ from rich.table import Column, Table
 sys.path.append(str(Path(__file__).resolve().parents[1]))  # For the corpus and its reader.
 
 import regraft
-from regraft.ast import Block, Call, Lambda, Node, Reference, Selection, Struct
+from regraft.ast import Call, Intrinsic, Lambda, Node, Reference, Struct, call_intrinsic
 from regraft.cli.terminal import import_tensorflow_quietly
-from regraft.rewrite import Scope, bottom_up, fixpoint, passes, rule
+from regraft.rewrite import Scope, bottom_up, count, passes, rule
 from tests.cases import Case, case
 
 ROUNDS, CLIENTS = 40, 20
 console = Console(markup=False, highlight=False)
 
 
-@rule(Selection)
-def forward_field(node: Selection, scope: Scope) -> Node | None:
-    """let s = <x, y> in s[1]  =>  let s = <x, y> in y"""
-    match scope.resolve(node.source):
-        # Only a name is copied, so no work is done twice.
-        case Struct(elements) if isinstance(elements[node.index], Reference):
-            return elements[node.index]
+@rule("federated_apply")
+def fuse_applies(node: Call, scope: Scope) -> Node | None:
+    """let a = apply(f, v) in apply(g, a)  =>  apply(x -> g(f(x)), v)"""
+    match node.argument:
+        case Struct([g, applied]):
+            match scope.resolve(applied, used_once=True):
+                case Call(Intrinsic("federated_apply"), Struct([f, v])) if not (
+                    scope.draws(f) or scope.draws(g)
+                ):
+                    x = Reference(scope.fresh("x"), v.type_signature.member)
+                    both = Lambda(x.name, x.type_signature, Call(g, Call(f, x)))
+                    return call_intrinsic("federated_apply", both, v)
     return None
-
-
-def count_nodes(program: Node) -> collections.Counter[str]:
-    counts: collections.Counter[str] = collections.Counter()
-
-    def count(node: Node) -> tuple[Node, bool]:
-        counts["nodes"] += 1
-        match node:
-            case Call(Lambda()):
-                counts["called lambdas"] += 1
-            case Block(bindings):
-                counts.update({"blocks": 1, "locals": len(bindings)})
-            case Selection():
-                counts["selections"] += 1
-        return node, False
-
-    regraft.transform_postorder(program, count)
-    return counts
 
 
 def rewrite(loaded: Node) -> Node:
     simplified = passes.simplify(loaded)
-    forwarded = fixpoint(bottom_up(forward_field) >> passes.simplify)(simplified)
-    stages = {"from TFF": loaded, "simplify": simplified, "+ forward_field": forwarded}
+    fused = (bottom_up(fuse_applies) >> passes.simplify)(simplified)
+    optimized = passes.optimize(fused)
+    stages = {
+        "from TFF": loaded,
+        "simplify": simplified,
+        "fuse_applies": fused,
+        "optimize": optimized,
+    }
 
-    console.print(f"The demo's own rule, forward_field:\n  {forward_field.__doc__}")
+    console.print(f"The demo's own rule, fuse_applies:\n  {fuse_applies.__doc__}")
     table = Table("", *(Column(stage, justify="right") for stage in stages))
-    counts = [count_nodes(program) for program in stages.values()]
-    for kind in ("nodes", "called lambdas", "blocks", "locals", "selections"):
-        table.add_row(kind, *(str(count[kind]) for count in counts))
+    for label, which in [
+        ("nodes", Node),
+        ("calls", Call),
+        ("maps at the clients", "federated_map"),
+        ("applies at the server", "federated_apply"),
+    ]:
+        table.add_row(label, *(str(count(program, which)) for program in stages.values()))
     console.print(table)
-    return forwarded
+    return optimized
 
 
 def client_data(random: np.random.Generator) -> list[dict[str, np.ndarray]]:

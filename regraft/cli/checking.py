@@ -9,14 +9,12 @@ from rich.progress import BarColumn, Progress, TextColumn
 
 from regraft.ast import Node
 from regraft.cli import terminal
-from regraft.cli.passes import _import, _look_up
+from regraft.cli.passes import CATALOGUE, _import
 from regraft.errors import InvalidValueError
-from regraft.rewrite import Strategy, passes, rules
+from regraft.rewrite import Strategy
 from regraft.testing import Counterexample, LostFieldNames, NeverFired
 from regraft.testing.checking import as_strategy, observed_check
 from regraft.testing.search import Summary
-
-_CATALOGUE = {name: getattr(module, name) for module in (rules, passes) for name in module.__all__}
 
 
 def check_all(
@@ -72,7 +70,7 @@ def _counts(summary: Summary) -> str:
 
 
 def _strategies(target: str) -> list[tuple[str, Strategy]]:
-    found = _look_up(target) if target in _CATALOGUE else _import(target)
+    found = CATALOGUE[target] if target in CATALOGUE else _import(target)
     if not isinstance(found, ModuleType):
         if not callable(found):
             raise InvalidValueError(
@@ -83,7 +81,7 @@ def _strategies(target: str) -> list[tuple[str, Strategy]]:
     own = (
         name
         for name, value in vars(found).items()
-        if not name.startswith("_") and all(value is not each for each in _CATALOGUE.values())
+        if not name.startswith("_") and all(value is not each for each in CATALOGUE.values())
     )
     members = ((name, getattr(found, name, None)) for name in getattr(found, "__all__", own))
     strategies = [(name, value) for name, value in members if isinstance(value, Strategy)]

@@ -14,8 +14,9 @@ from regraft.ast.printing import abridged, compact, formatted
 from regraft.ast.term import COMPILED
 from regraft.cli import terminal
 from regraft.cli.json_values import from_json, to_json
-from regraft.cli.passes import apply_passes
+from regraft.cli.passes import apply_passes, describe_catalogue
 from regraft.errors import InvalidValueError, LimitError, RegraftError
+from regraft.rewrite import Trace
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -28,9 +29,18 @@ Clients = Annotated[
     int | None,
     typer.Option(metavar="N", min=0, help="The number of clients, if no argument tells it."),
 ]
-_PASSES = typer.Option(
-    metavar="A,B", help="Passes to apply in order: catalogue names, or module:attribute."
-)
+Passes = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="A,B", help="Passes to apply in order: catalogue names, or module:attribute."
+    ),
+]
+Verify = Annotated[
+    bool, typer.Option("--verify", help="Check every firing, and the promises of every stage.")
+]
+Budget = Annotated[
+    int | None, typer.Option(metavar="N", min=0, help="The most firings that a pass may take.")
+]
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -82,23 +92,38 @@ def show(
 @app.command()
 def opt(
     file: File,
-    passes: Annotated[list[str] | None, _PASSES] = None,
+    passes: Passes = None,
+    verify: Verify = False,
+    budget: Budget = None,
     output: Annotated[
         Path | None,
         typer.Option(
             "--output", "-o", metavar="OUT", help="Save as .rg or .pb instead of printing."
         ),
     ] = None,
+    stats: Annotated[
+        bool, typer.Option("--stats", help="Print each rule's tries, firings and time.")
+    ] = False,
 ) -> None:
     """Rewrite a computation, and print it as .rg text or save it."""
     before = _load(file)
     with terminal.stdout_reserved():
-        after = apply_passes(before, passes or [])
+        after = apply_passes(before, passes or [], verify, budget, _print_stats if stats else None)
     if output is None:
         terminal.print_result(regraft.to_text(after))
     else:
         regraft.save(after, output)
     terminal.print_note(f"{before.size:,} -> {after.size:,} nodes")
+
+
+def _print_stats(name: str, trace: Trace) -> None:
+    terminal.print_note(f"{name}\n{trace}\n")
+
+
+@app.command("passes")
+def list_passes() -> None:
+    """List the catalogue of passes and rules, each with its law."""
+    terminal.print_result(describe_catalogue())
 
 
 @app.command()
@@ -110,7 +135,9 @@ def run(
         typer.Option(metavar="F", help="A file with the argument; - is standard input."),
     ] = None,
     clients: Clients = None,
-    passes: Annotated[list[str] | None, _PASSES] = None,
+    passes: Passes = None,
+    verify: Verify = False,
+    budget: Budget = None,
 ) -> None:
     """Run a computation on TensorFlow, and print its result as JSON."""
     if arg is not None and arg_file is not None:
@@ -119,7 +146,7 @@ def run(
         raise typer.BadParameter("FILE and --arg-file cannot both be standard input")
     node = _load(file)
     with terminal.stdout_reserved():
-        node = apply_passes(node, passes or [])
+        node = apply_passes(node, passes or [], verify, budget)
         signature = node.type_signature
         if not isinstance(signature, FunctionType):
             signature = FunctionType(None, signature)
@@ -135,12 +162,14 @@ def export(
     file: File,
     directory: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write the model.")],
     clients: Clients = None,
-    passes: Annotated[list[str] | None, _PASSES] = None,
+    passes: Passes = None,
+    verify: Verify = False,
+    budget: Budget = None,
 ) -> None:
     """Write a computation as a SavedModel, and print its inputs and outputs."""
     node = _load(file)
     with terminal.stdout_reserved():
-        node = apply_passes(node, passes or [])
+        node = apply_passes(node, passes or [], verify, budget)
         terminal.import_tensorflow_quietly()
         from regraft.lowering.export import describe
 

@@ -11,18 +11,60 @@ from typing import Any
 
 from regraft.ast import Node, validate
 from regraft.errors import InvalidValueError, RegraftError, RewriteError
-from regraft.rewrite import bottom_up, passes, rules
+from regraft.lowering import transformations
+from regraft.rewrite import Strategy, Trace, bottom_up, passes, rules
 from regraft.rewrite.strategies import Rule
 
 Pass = Callable[[Node], object]
 
+_SECTIONS = {"Passes": passes, "Rules": rules, "On TensorFlow graphs": transformations}
 
-def apply_passes(node: Node, lists: Iterable[str]) -> Node:
-    """Applies comma-separated lists of passes from left to right, once all of them are found."""
+
+def _strategies_of(module: Any) -> dict[str, Strategy]:
+    members = ((name, getattr(module, name)) for name in module.__all__)
+    return {name: member for name, member in members if isinstance(member, Strategy)}
+
+
+CATALOGUE = {
+    name: each for module in _SECTIONS.values() for name, each in _strategies_of(module).items()
+}
+
+
+def describe_catalogue() -> str:
+    """Each name that `--passes` takes, with its law."""
+    lines = []
+    for title, module in _SECTIONS.items():
+        lines += ["", title]
+        for name, strategy in _strategies_of(module).items():
+            law = (strategy.__doc__ or "").partition("\n")[0]
+            lines += [f"  {name}", f"      {law}"]
+    return "\n".join(lines[1:])
+
+
+def find_passes(lists: Iterable[str]) -> list[tuple[str, Pass]]:
+    """The passes that comma-separated lists name, from left to right."""
     names = [name.strip() for listed in lists for name in listed.split(",")]
-    for name, rewrite in [(name, _find(name)) for name in names]:
+    return [(name, _find(name)) for name in names]
+
+
+def apply_passes(
+    node: Node,
+    lists: Iterable[str],
+    verify: bool = False,
+    budget: int | None = None,
+    on_trace: Callable[[str, Trace], None] | None = None,
+) -> Node:
+    """Applies the passes once all of them are found. Only a strategy has a trace."""
+    for name, rewrite in find_passes(lists):
         with _blamed(f"pass {name} failed"):
-            result = rewrite(node)
+            if not isinstance(rewrite, Strategy):
+                result = rewrite(node)
+            elif on_trace is None:
+                result = rewrite(node, verify=verify, budget=budget)
+            else:
+                trace = rewrite.trace(node, verify=verify, budget=budget)
+                on_trace(name, trace)
+                result = trace.result
             if not isinstance(result, Node):
                 raise RewriteError(f"it returned {type(result).__name__}, not a node")
             validate(result)
@@ -40,11 +82,10 @@ def _find(name: str) -> Pass:
 
 
 def _look_up(name: str) -> Any:
-    catalogue = {key: getattr(module, key) for module in (rules, passes) for key in module.__all__}
-    if name in catalogue:
-        return catalogue[name]
-    close = difflib.get_close_matches(name, catalogue, n=1)
-    hint = f"did you mean {close[0]}?" if close else f"choose from {', '.join(sorted(catalogue))}."
+    if name in CATALOGUE:
+        return CATALOGUE[name]
+    close = difflib.get_close_matches(name, CATALOGUE, n=1)
+    hint = f"did you mean {close[0]}?" if close else "`regraft passes` lists them."
     raise InvalidValueError(
         f"no pass is named {name!r}; {hint} Name one of your own as module:attribute."
     )

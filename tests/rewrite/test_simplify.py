@@ -39,7 +39,7 @@ def test_flattening_renames_only_what_would_capture(node, expected):
 def test_simplify():
     body = Selection(struct(Call(PURE, x), y), 0)
     node = Call(Lambda(None, None, Call(fn("x", let("y", x, body)), let("a", lit(1), a))))
-    assert str(simplify(node)) == "(let a=1,x=a in comp#pure(x))"
+    assert str(simplify(node)) == "comp#pure(1)"
 
 
 @pytest.mark.parametrize(
@@ -55,7 +55,7 @@ def test_deeply_nested_blocks_become_one(nest):
     for _ in range(30_000):
         node = nest(node)
     result = simplify(node)
-    assert (len(result.locals), result.height, free_names(result)) == (30_000, 3, {"x"})
+    assert (len(result.locals), result.height, free_names(result)) == (29_999, 3, {"x"})
 
 
 def test_shared_blocks_are_not_multiplied():

@@ -103,7 +103,7 @@ def test_what_is_at_rest_is_not_tried_again():
     [
         (
             Call(fn("p", ref("p", StructType({"a": INT})), StructType({"a": INT})), struct(lit(1))),
-            "(let p=<1> in p)",
+            "<a=1>",
         ),
         (Selection(struct(Struct({"a": lit(1)}, dict)), 0), "<a=1>"),
     ],
