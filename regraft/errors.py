@@ -63,6 +63,10 @@ class RuleResultError(RewriteError, TypeError):
     """A rule returned something that is no node, or a node of another type."""
 
 
+class RuleLimitError(RewriteError, LimitError):
+    """A rule met input that is past one of the stated limits."""
+
+
 class UnboundNameError(RewriteError, ScopeError):
     """A rule's result uses a name that nothing binds."""
 

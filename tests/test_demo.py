@@ -5,14 +5,16 @@ import pytest
 from examples import demo
 from tests.cases import Case
 
+ROW = r"\D+(\d+)" * 4
+
 
 def test_the_tree_shrinks_the_loss_falls_and_tff_agrees(capsys):
     demo.main()
     shown = capsys.readouterr().out
-    loaded, simplified, forwarded = map(
-        int, re.search(r"nodes\D+(\d+)\D+(\d+)\D+(\d+)", shown).groups()
-    )
-    assert forwarded < simplified < loaded
+    loaded, simplified, _, optimized = map(int, re.search("nodes" + ROW, shown).groups())
+    assert optimized < simplified < loaded
+    _, before_the_rule, after_it, _ = map(int, re.search("server" + ROW, shown).groups())
+    assert after_it < before_the_rule
     losses = [float(loss) for loss in re.findall(r"loss (\S+)", shown)]
     assert losses[-1] < losses[0] / 2
     assert "matches TFF's recorded answer" in shown

@@ -10,7 +10,13 @@ from regraft.ast.intrinsics import intrinsic_bit
 from regraft.ast.names import alpha_equal
 from regraft.ast.nodes import Call, Intrinsic, Node
 from regraft.ast.term import brief, equal
-from regraft.errors import DivergenceError, RewriteError, RuleResultError
+from regraft.errors import (
+    DivergenceError,
+    LimitError,
+    RewriteError,
+    RuleLimitError,
+    RuleResultError,
+)
 from regraft.rewrite.context import Context
 from regraft.rewrite.run import Run, Source, before_and_after
 from regraft.rewrite.scope import Scope
@@ -94,6 +100,8 @@ class RuleStep(Step):
     def call(self, node: Node, scope: Scope | None) -> Node:
         try:
             result: object = self.function(node) if scope is None else self.function(node, scope)
+        except LimitError as error:
+            raise RuleLimitError(f"{self.source} is past a limit: {error}", self.source) from error
         except Exception as error:
             raise RewriteError(
                 f"{self.source} raised {type(error).__name__}: {error}\n  on: {brief(node)}",

@@ -20,7 +20,7 @@ OWN_PASSES = """
 import sys
 
 from regraft import bottom_up, rule
-from regraft.ast import Lambda, Literal, Reference
+from regraft.ast import Block, Lambda, Literal, Reference
 
 @rule(Literal)
 def double(node):
@@ -29,6 +29,10 @@ def double(node):
 @rule(Literal)
 def increment(node):
     return Literal(node.value + 1, node.type_signature)
+
+@rule(Block)
+def unwrap(node):
+    return node.result
 
 twice = bottom_up(double) >> bottom_up(double)
 number = 3
@@ -145,6 +149,27 @@ def test_the_whole_catalogue_can_be_named(output, name):
 )
 def test_own_passes_apply_in_order(output, names, value):
     assert f"x={value} " in output("opt", "five.pb", "--passes", names)
+
+
+def test_the_catalogue_is_listed_with_a_law_for_each_name(output):
+    lines = [line.strip() for line in output("passes").splitlines()]
+    for name in [*passes.__all__, *rules.__all__, "prune_graph", "merge_equal_graphs"]:
+        assert len(lines[lines.index(name) + 1]) > 10, name
+    assert lines[lines.index("select_from_struct") + 1] == "<a,b>[0]  =>  a"
+
+
+def test_stats_count_the_firings_of_each_rule(invoke):
+    status, out, err = invoke("opt", "five.pb", "--passes", "own:twice,simplify", "--stats")
+    assert (status, out.strip()) == (0, "( -> <20>)")
+    rows = {row[0]: row[1:3] for row in map(str.split, err.splitlines()) if row}
+    assert (rows["double"], rows["inline_values"]) == (["2", "2"], ["1", "1"])
+
+
+def test_verify_and_budget_name_the_rule(error):
+    assert "rule unwrap (" in error("opt", "five.pb", "--passes", "own:unwrap", "--verify")
+    assert "2 firings of rule double" in error(
+        "run", "five.pb", "--passes", "own:twice", "--budget", 1
+    )
 
 
 @pytest.mark.parametrize(

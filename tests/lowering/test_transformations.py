@@ -22,6 +22,7 @@ from regraft.ast import (
 )
 from regraft.ast.term import distinct
 from regraft.errors import InvalidValueError, RewriteError, TypeMismatchError
+from regraft.lowering import transformations
 from regraft.lowering.transformations import (
     check_ops,
     compose,
@@ -36,6 +37,7 @@ from regraft.lowering.transformations import (
     prune_graph,
     select_output,
 )
+from regraft.rewrite import Strategy
 from regraft.testing import assert_unchanged, check
 from tests.cases import case
 from tests.lowering.graphs import helpers
@@ -220,7 +222,10 @@ EXAMPLES = {
 }
 
 
-@pytest.mark.parametrize("strategy", EXAMPLES, ids=str)
+EXPORTED = [getattr(transformations, name) for name in transformations.__all__]
+
+
+@pytest.mark.parametrize("strategy", [s for s in EXPORTED if isinstance(s, Strategy)], ids=str)
 def test_each_strategy_keeps_meaning(strategy):
     check(strategy, examples=[EXAMPLES[strategy]()], max_examples=20, seed=1)
 

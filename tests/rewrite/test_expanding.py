@@ -14,7 +14,7 @@ from regraft.ast.term import distinct
 from regraft.errors import ExecutionError
 from regraft.rewrite import rules
 from regraft.rewrite.passes import expand_intrinsics
-from regraft.testing import assert_rewrites, assert_unchanged, check, evaluate
+from regraft.testing import assert_rewrites, assert_unchanged, evaluate
 from tests.cases import NAMES, assert_same, case
 from tests.lowering.programs import draw, function
 from tools import core
@@ -124,23 +124,6 @@ def test_placed_arithmetic_and_zeros():
 )
 def test_what_has_no_body_is_left_alone(text):
     assert_unchanged(expand_intrinsics, text)
-
-
-@pytest.mark.parametrize(
-    "name, example",
-    [
-        ("mean_to_sum", "(v:{float32}@CLIENTS -> federated_mean(v))"),
-        ("weighted_mean_to_sum", "(v:{float32}@CLIENTS -> federated_weighted_mean(<v,v>))"),
-        ("sum_to_aggregate", "(v:{int32}@CLIENTS -> federated_sum(v))"),
-        ("extreme_to_aggregate", "(v:{float32}@CLIENTS -> federated_min(v))"),
-        ("sequence_sum_to_reduce", "(s:int32* -> sequence_sum(s))"),
-        ("eval_to_map", "federated_eval_at_server(( -> 1))"),
-        ("placed_arithmetic_to_map", "(v:{int32}@CLIENTS -> generic_plus(<v,v>))"),
-        ("zero_to_literals", "generic_zero:<int32,str@SERVER>"),
-    ],
-)
-def test_each_rule_keeps_meaning(name, example):
-    check(getattr(rules, name), examples=[example], max_examples=15, seed=1)
 
 
 @pytest.mark.parametrize("name", NAMES)

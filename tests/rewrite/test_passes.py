@@ -20,7 +20,8 @@ x = ref("x")
         ("(x:int32 -> (let y=x in (x:int32 -> y))(0))", "(x:int32 -> x)"),
         ("(y:int32 -> let f=(z:int32 -> y),y=5 in f(0))", "(y:int32 -> y)"),
         (
-            "(s:<int32,int32> -> (s:<(int32 -> int32),int32> -> s[0](s[1]))(<(z:int32 -> s[1]),5>))",
+            "(s:<int32,int32> -> "
+            "(s:<(int32 -> int32),int32> -> s[0](s[1]))(<(z:int32 -> s[1]),5>))",
             "(s:<int32,int32> -> s[1])",
         ),
     ],

@@ -108,7 +108,8 @@ REWRITES = [
     (
         "merge_aggregations",
         "let a=@sum(v),b=@sum(w) in <a,b>",
-        "let m=@sum(@zip(<v,w>)),a=@apply(<(i:<int32,int32> -> i[0]),m>),b=@apply(<(i:<int32,int32> -> i[1]),m>) in <a,b>",
+        "let m=@sum(@zip(<v,w>)),a=@apply(<(i:<int32,int32> -> i[0]),m>),"
+        "b=@apply(<(i:<int32,int32> -> i[1]),m>) in <a,b>",
     ),
 ]
 

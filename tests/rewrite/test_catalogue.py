@@ -1,0 +1,95 @@
+"""What holds of every rule and pass. Whatever is added to the catalogue is tested here."""
+
+import functools
+import operator
+import os
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+
+import regraft
+from benchmarks import tff_peer
+from regraft import bottom_up, lower
+from regraft.ast.values import read_value
+from regraft.rewrite import passes, rules
+from regraft.testing import check, evaluate, programs
+from regraft.testing.stand_ins import items_of
+from tests.cases import NAMES, RUNNABLE, case
+from tools.core import ROOT
+
+RULES = {name: getattr(rules, name) for name in rules.__all__}
+PASSES = {name: getattr(passes, name) for name in passes.__all__}
+CATALOGUE = RULES | PASSES
+
+# These trace graphs, and so are tried on fewer programs.
+SLOW = {"compile_local", "expand_intrinsics", "extreme_to_aggregate", "weighted_mean_to_sum"}
+
+
+def share(name):
+    return settings().max_examples // (5 if name in SLOW else 1)
+
+
+@pytest.mark.soak
+@pytest.mark.filterwarnings("ignore::regraft.testing.LostFieldNames")
+@pytest.mark.parametrize("name", CATALOGUE)
+def test_it_keeps_meaning(name):
+    check(CATALOGUE[name], max_examples=share(name))
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("name", PASSES)
+def test_a_pass_is_idempotent_and_keeps_its_promises(name):
+    @settings(max_examples=share(name) // 2)
+    @given(programs())
+    def holds(program):
+        result = PASSES[name](program, verify=True)
+        assert PASSES[name](result) == result
+
+    holds()
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_corpus_keeps_its_answers(name):
+    recorded = case(name)
+    every_rule = functools.reduce(operator.rshift, map(bottom_up, RULES.values()))
+    results = {every_rule(passes.to_call_dominant(recorded.node)): "every rule"}
+    for each in PASSES.values():
+        result = each(recorded.node, verify=True)
+        assert each(result) == result, each
+        results[result] = each
+    for result in results if name in RUNNABLE else ():
+        for run in recorded.runs:
+            answer = evaluate(result, *run.arguments, num_clients=recorded.num_clients)
+            recorded.assert_matches(answer, run.result)
+
+
+FEDAVG = [name for name in RUNNABLE if "fedavg" in name and case(name).signature.parameter]
+
+
+@pytest.mark.parametrize("name", ["fedavg_secure", "speed_fedavg_mlp"])
+def test_optimized_fedavg_can_be_lowered(name):
+    computation = lower(passes.optimize(case(name).node))
+    for run in case(name).runs:
+        case(name).assert_matches(computation(*run.arguments), run.result)
+
+
+@pytest.mark.skipif("TFF_PYTHON" not in os.environ, reason="needs a Python that has TFF 0.87")
+@pytest.mark.parametrize("name", [n for n in FEDAVG if case(n).deterministic])
+def test_tff_gives_the_recorded_answer_for_optimized_fedavg(name, tmp_path):
+    recorded = case(name)
+    run = recorded.runs[0]
+    regraft.save(passes.optimize(recorded.node), tmp_path / "optimized.pb")
+    with tff_peer.running(tmp_path / "optimized.pb", *run.arguments) as tff:
+        leaves = tff.sample()[1]
+    np.testing.assert_allclose(
+        np.hstack([np.ravel(leaf) for leaf in leaves]),
+        list(items_of(read_value(run.result, recorded.signature.result))),
+        recorded.facts["rtol"],
+        recorded.facts["atol"],
+    )
+
+
+def test_the_manual_lists_them_all():
+    page = (ROOT / "docs/catalogue.md").read_text("utf-8")
+    assert [name for name in CATALOGUE if f"| `{name}` |" not in page] == []
