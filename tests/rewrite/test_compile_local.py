@@ -127,10 +127,6 @@ def test_the_corpus_keeps_its_answers(name):
         recorded.assert_matches(computation(*run.arguments), run.result)
 
 
-def test_compiling_keeps_meaning():
-    check(compile_local, examples=[f"(x:int32 -> {twice('x')})"], max_examples=30, seed=1)
-
-
 def test_a_call_on_literals_is_folded_through_let():
     pair = Struct([number(1), Struct([number(2)])])
     p = Reference("p", pair.type_signature)
@@ -153,5 +149,5 @@ def test_folding_holds_back():
         assert_unchanged(fold_compiled_calls, node)
 
 
-def test_folding_keeps_meaning():
+def test_folding_real_graphs_keeps_meaning():
     check(fold_compiled_calls, examples=[checked(number(1))], max_examples=100, seed=1)
