@@ -21,11 +21,11 @@ def outcome(strategy, seed):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--seeds", type=int, nargs="+", default=range(5))
     parser.add_argument("--only", choices=["wrong", "right"])
     options = parser.parse_args()
     warnings.simplefilter("ignore")
-    for seed in range(options.seeds):
+    for seed in options.seeds:
         if options.only != "right":
             results = {name: outcome(make(True), seed) for name, make in SLIPS.items()}
             caught = {n: r for n, r in results.items() if isinstance(r[0], Counterexample)}
@@ -36,7 +36,7 @@ def main():
                 f"median {statistics.median(seconds):.2f} s (most {max(seconds):.1f}), "
                 f"median {statistics.median(sizes):g} nodes (most {max(sizes)})"
             )
-            for name in results.keys() - caught.keys():
+            for name in sorted(results.keys() - caught.keys()):
                 print(f"  missed {name}" + " (never fired)" * bool(results[name][0]))
         if options.only != "wrong":
             results = {name: outcome(make(False), seed) for name, make in SLIPS.items()}

@@ -4,16 +4,17 @@
 API, as a user's rules would.
 """
 
-from benchmarks.slips import arithmetic, callbacks, draws, names, placements, sequences, structs
+from benchmarks.slips import (  # noqa: F401  Each registers its pairs.
+    aggregations,
+    arithmetic,
+    callbacks,
+    constants,
+    draws,
+    names,
+    placements,
+    sequences,
+    structs,
+)
 from benchmarks.slips.common import SLIPS
 
-__all__ = [
-    "SLIPS",
-    "arithmetic",
-    "callbacks",
-    "draws",
-    "names",
-    "placements",
-    "sequences",
-    "structs",
-]
+__all__ = ["SLIPS"]

@@ -3,14 +3,15 @@
 from regraft.ast import Node, alpha_equal, validate
 from regraft.ast.text.parsing import parse
 from regraft.rewrite import Strategy
-from regraft.rewrite.strategies import step_of
+from regraft.testing.checking import Subject, as_strategy
 from regraft.testing.claims import everywhere
 from regraft.testing.reports import program_text, table
 
 
-def assert_rewrites(strategy: Strategy, before: Node | str, after: Node | str) -> None:
+def assert_rewrites(strategy: Subject, before: Node | str, after: Node | str) -> None:
     """The strategy turns `before` into `after`, up to renaming. A rule is applied bottom-up."""
     __tracebackhide__ = True
+    strategy = as_strategy(strategy)
     given, expected, result = _applied(strategy, before, after)
     if not alpha_equal(result, expected) or result is given:
         rows = [("before", given), ("expected", expected), ("got", result)]
@@ -18,9 +19,10 @@ def assert_rewrites(strategy: Strategy, before: Node | str, after: Node | str) -
         raise AssertionError(_message(f"{strategy.name} {what}", rows))
 
 
-def assert_unchanged(strategy: Strategy, term: Node | str) -> None:
+def assert_unchanged(strategy: Subject, term: Node | str) -> None:
     """The strategy leaves `term` alone. A rule is applied bottom-up."""
     __tracebackhide__ = True
+    strategy = as_strategy(strategy)
     given, _, result = _applied(strategy, term, term)
     if result is not given:
         rows = [("before", given), ("after", result)]
@@ -28,7 +30,6 @@ def assert_unchanged(strategy: Strategy, term: Node | str) -> None:
 
 
 def _applied(strategy: Strategy, *terms: Node | str) -> tuple[Node, Node, Node]:
-    step_of(strategy)
     given, expected = (parse(term) if isinstance(term, str) else term for term in terms)
     validate(given, allow_free=True)
     return given, expected, everywhere(strategy)(given)

@@ -3,11 +3,12 @@
 import functools
 import warnings
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any, cast
 
 from regraft.ast import Node, validate
 from regraft.ast.term import brief
 from regraft.ast.text.parsing import parse
-from regraft.errors import InvalidValueError, TypeMismatchError
+from regraft.errors import InvalidValueError, LimitError, TypeMismatchError
 from regraft.rewrite import Strategy, from_callback
 from regraft.rewrite.steps import rule_steps
 from regraft.testing.choices import Seeded
@@ -24,6 +25,7 @@ from regraft.testing.reports import (
 from regraft.testing.search import Claim, Observer, Search, Summary, examined
 from regraft.testing.settings import Settings
 from regraft.testing.shrinking import shrunk
+from regraft.testing.sites import MOST_SITES
 
 Subject = Strategy | Callable[[Node], tuple[Node, bool]]
 Examples = Iterable[Node | str] | Node | str
@@ -110,7 +112,8 @@ def _searched(
     if not rules:
         raise NeverFired(f"{strategy.name} has no rules")
     settings = Settings([type(claim).__name__, strategy.name, *rules], max_examples, seed)
-    given = [examples] if isinstance(examples, Node | str) else examples
+    is_one = isinstance(examples, Node | str) or not isinstance(examples, Iterable)
+    given: Iterable[Any] = [examples] if is_one else cast(Iterable[Any], examples)
     programs = list(map(_as_program, given))
     search = Search(claim, strategy._step, Seeded(settings.seed), observers)
     examine = functools.partial(examined, claim)
@@ -130,6 +133,8 @@ def _as_program(example: Node | str) -> Node:
         raise TypeMismatchError(f"an example is a node or its text, got {type(example).__name__}")
     term = parse(example) if isinstance(example, str) else example
     validate(term, allow_free=True)
+    if term.size > MOST_SITES:
+        raise LimitError(f"the example {brief(term)} has over {MOST_SITES:,} nodes")
     program = attempted(functools.partial(closed, term))
     if program is None:
         raise InvalidValueError(f"the example {brief(term)} has no value that could be compared")

@@ -46,7 +46,7 @@ class Drawn(Choices):
     def __init__(self, draw: st.DrawFn) -> None:
         self._draw = draw
         self._pending: list[Callable[[], Any]] = []
-        self._span = _span(self._pending)
+        self._span = st.builds(lambda: self._pending.pop()())
 
     def below(self, count: int) -> int:
         return self._draw(st.integers(0, count - 1))
@@ -56,11 +56,6 @@ class Drawn(Choices):
         self._pending.append(make)
         result: Option = self._draw(self._span)
         return result
-
-
-@st.composite
-def _span(draw: st.DrawFn, pending: list[Callable[[], Any]]) -> Any:
-    return pending.pop()()
 
 
 def strategy_of(make: Callable[[Choices], Option]) -> st.SearchStrategy[Option]:

@@ -25,6 +25,7 @@ PROGRAM_DTYPES = [(20, "int32"), (12, "float32"), (2, "str"), (1, "bool"), (1, "
 PROGRAM_DTYPES += [(1, "float64"), (1, "uint8")]
 ALL_DTYPES = PROGRAM_DTYPES + [(1, name) for name in DTYPES]
 _SHAPES = [(40, ()), (4, (2,)), (4, (None,)), (1, (None, 2)), (1, (2, 1)), (1, (0,)), (1, None)]
+MOST_ITEMS = 101
 CLIENT_COUNTS = (1, 2, 3, 0, 2, 5)
 
 Dtypes = Sequence[tuple[int, str]]
@@ -77,8 +78,7 @@ def plain_value(choices: Choices, declared: Type, clients: int, item: Item) -> A
             case TensorType(dtype, shape):
                 sizes = (None,) * choices.below(3) if shape is None else shape
                 actual = [choices.one_of((1, 2, 3, 0)) if size is None else size for size in sizes]
-                items = [item(dtype) for _ in range(math.prod(actual))]
-                return np.array(items, object if dtype is STRING else dtype).reshape(actual)[()]
+                return tensor_of(lambda: item(dtype), dtype, actual)
             case StructType(elements):
                 return tuple(map(value, elements))
             case SequenceType(element):
@@ -88,6 +88,13 @@ def plain_value(choices: Choices, declared: Type, clients: int, item: Item) -> A
         raise TypeMismatchError(f"there are no Python values of the type {brief(part)}")
 
     return value(declared)
+
+
+def tensor_of(item: Callable[[], Any], dtype: DType, shape: Sequence[int]) -> Any:
+    """A large tensor repeats its first items."""
+    items = [item() for _ in range(min(math.prod(shape), MOST_ITEMS))]
+    flat = np.array(items, object if dtype is STRING else dtype)
+    return (flat.reshape(shape) if len(items) < MOST_ITEMS else np.resize(flat, shape))[()]
 
 
 def ordinary_item(choices: Choices, dtype: DType) -> Any:
@@ -107,7 +114,8 @@ def ordinary_item(choices: Choices, dtype: DType) -> Any:
 def awkward_item(choices: Choices, dtype: DType) -> Any:
     kind = kind_of(dtype)
     if kind == "integer":
-        return choices.one_of((np.iinfo(dtype).max, np.iinfo(dtype).min))
+        limits = np.iinfo(dtype)  # The last fills most of the bits, and still leaves room to add.
+        return choices.one_of((limits.max, limits.min, limits.max // 3))
     if kind in ("float", "complex"):
         return choices.one_of((math.nan, -0.0, math.inf, -math.inf, 0.1))
     return b"\x00\xff" if kind == "string" else True

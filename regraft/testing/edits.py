@@ -1,6 +1,9 @@
 """Edits of whole programs that both the search and the shrinker make."""
 
 from collections.abc import Callable
+from typing import Any
+
+import numpy as np
 
 from regraft.ast import (
     Block,
@@ -13,23 +16,24 @@ from regraft.ast import (
     Node,
     Reference,
     Selection,
+    Struct,
     StructType,
     TensorType,
     Type,
     free_names,
 )
+from regraft.ast.draws import holds_draw
+from regraft.ast.dtypes import DType
 from regraft.ast.intrinsics import signature_for
 from regraft.ast.names import FreshNames
 from regraft.errors import RegraftError
 from regraft.rewrite import transform_postorder
 from regraft.testing import stand_ins
 from regraft.testing.choices import Seeded
-from regraft.testing.generators import shown
+from regraft.testing.generators import called_twice, shown
 from regraft.testing.recipes import INT32
 from regraft.testing.sites import is_program, sites
 from regraft.testing.terms import Hints, Names, Terms
-
-_PLAIN = ("0", "1", "2", "0.0", "1.0", "2.0")  # Literals that rules look for, and that stay.
 
 
 def attempted(edit: Callable[[], Node | None]) -> Node | None:
@@ -41,12 +45,18 @@ def attempted(edit: Callable[[], Node | None]) -> Node | None:
     return program if program is not None and is_program(program) else None
 
 
+def plain_terms() -> Terms:
+    """Makes the same terms each time, and none that draws."""
+    terms = Terms(Seeded(0), [INT32], Hints())
+    terms.draws = 0
+    return terms
+
+
 def closed(term: Node) -> Node:
     """A program around any term: its free names become inputs, or else arbitrary functions."""
     if isinstance(term.type_signature, FunctionType) and is_program(term):
         return term
-    terms = Terms(Seeded(0), [INT32], Hints())
-    terms.draws = 0
+    terms = plain_terms()
     free, fresh = _free_types(term), FreshNames(term)
     signature = term.type_signature
     if (
@@ -66,6 +76,24 @@ def closed(term: Node) -> Node:
         name, parameter = fresh.make("p", term, {}), StructType(inputs)
         locals_ += [(field, Selection(Reference(name, parameter), field)) for field in inputs]
     return Lambda(name, parameter, Block(locals_, term) if locals_ else term)
+
+
+def exposed(term: Node) -> Node:
+    """A program that shows more than the term's value: its locals, or two calls of it."""
+    match term:
+        case Lambda(name, parameter, Block() as body) if not holds_draw(body):
+            return closed(Lambda(name, parameter, _with_locals(body)))
+        case Block() if not term.type_signature.has_function:
+            return closed(_with_locals(term))
+    if isinstance(term.type_signature, FunctionType):
+        return closed(called_twice(plain_terms(), term, {}))
+    return closed(term)
+
+
+def _with_locals(block: Block) -> Node:
+    locals_ = (Reference(name, value.type_signature) for name, value in dict(block.locals).items())
+    parts = (part for part in (block.result, *locals_) if part.type_signature.has_values)
+    return Block(block.locals, Struct(list(parts)))
 
 
 def _free_types(term: Node) -> Names:
@@ -96,17 +124,39 @@ def retyped(program: Node, old: Type, new: Type, terms: Terms) -> Node:
             case Reference(label) | Intrinsic(label):
                 return type(node)(label, declared)
             case Lambda(name, Type() as parameter, _):
-                return Lambda(name, changed(parameter), rebuilt(node.result))
+                return Lambda(name, changed(parameter), node.result)
             case CompiledComputation(stand_ins.RUNTIME) if isinstance(declared, FunctionType):
                 return stand_ins.stand_in(node.name, declared)
             case Literal(value) if declared != node.type_signature:
                 match declared:
-                    case TensorType(dtype, ()) if dtype.kind in "iuf" and str(value) in _PLAIN:
+                    case TensorType(dtype, ()) if _is_small_whole_number(value, dtype):
                         return Literal(dtype.type(value), declared)
                 return terms.leaf(declared, {})
-        return node.with_children([rebuilt(child) for child in node.children()])
+        return node
 
-    return rebuilt(program)
+    return transform_postorder(program, lambda node: (rebuilt(node), True))[0]
+
+
+def _is_small_whole_number(value: Any, dtype: DType) -> bool:
+    """Rules look for such literals, so they keep their value when their type changes."""
+    is_number = isinstance(value, np.integer | np.floating) and dtype.kind in "iuf"
+    return is_number and float(value) in range(0 if dtype.kind == "u" else -100, 101)
+
+
+def conflated(term: Node, old: str, new: str) -> Node:
+    """The term with `new` wherever it binds or uses the name `old`, whatever that captures."""
+
+    def renamed(node: Node) -> Node:
+        match node:
+            case Reference(name) if name == old:
+                return Reference(new, node.type_signature)
+            case Lambda(name, parameter, body) if name == old:
+                return Lambda(new, parameter, body)
+            case Block(locals_, result):
+                return Block([(new if n == old else n, value) for n, value in locals_], result)
+        return node
+
+    return transform_postorder(term, lambda node: (renamed(node), True))[0]
 
 
 def replaced_everywhere(program: Node, old: Node, new: Node) -> Node:

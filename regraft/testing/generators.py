@@ -22,12 +22,16 @@ from regraft.ast import (
     StructType,
     Type,
 )
+from regraft.ast.term import brief
 from regraft.ast.types import as_type
 from regraft.ast.values import present_value
+from regraft.errors import InvalidValueError, TypeMismatchError
 from regraft.testing import data
 from regraft.testing.choices import Choices, strategy_of
 from regraft.testing.recipes import INT32, RECIPES
 from regraft.testing.terms import Hints, Names, Terms, bound, paths_in
+
+_LARGEST = 200  # Hypothesis limits how many choices one example may take.
 
 
 def programs(*, max_size: int = 30) -> st.SearchStrategy[Node]:
@@ -35,6 +39,8 @@ def programs(*, max_size: int = 30) -> st.SearchStrategy[Node]:
 
     `max_size` is a rough number of nodes. Their compiled computations need no TensorFlow.
     """
+    if type(max_size) is not int or not 1 <= max_size <= _LARGEST:
+        raise InvalidValueError(f"max_size must be from 1 to {_LARGEST}, got {max_size!r}")
 
     def make(choices: Choices) -> Node:
         word = choices.one_of(list(RECIPES)) if choices.chance(40) else None
@@ -53,6 +59,10 @@ def values(type: object, *, num_clients: int | None = None) -> st.SearchStrategy
     if type is None:
         return st.none()
     declared = as_type(type)
+    if not declared.has_values:
+        raise TypeMismatchError(f"there are no Python values of the type {brief(declared)}")
+    if num_clients is not None and (not isinstance(num_clients, int) or num_clients < 0):
+        raise InvalidValueError(f"num_clients must be a whole number, got {num_clients!r}")
 
     def make(choices: Choices) -> Any:
         clients = choices.one_of(data.CLIENT_COUNTS) if num_clients is None else num_clients
@@ -64,7 +74,7 @@ def values(type: object, *, num_clients: int | None = None) -> st.SearchStrategy
 
 def program(choices: Choices, hints: Hints, word: str | None, size: int) -> Node:
     """A program around a term of the class or intrinsic `word`, placed so that its value shows."""
-    terms = Terms(choices, _palette(choices), hints)
+    terms = Terms(choices, _palette(choices, hints), hints)
     wanted = _result_type(terms, word)
     if wanted.is_data and wanted not in terms.palette:
         terms.palette.append(wanted)
@@ -86,17 +96,20 @@ def shown(terms: Terms, node: Node, names: Names) -> Node:
     """A term with no function in its type, whose value depends on that of `node`."""
     choices, declared = terms.choices, node.type_signature
     if isinstance(declared, FunctionType):
-        if choices.chance(30):  # Calling it twice tells when it makes its draws.
-            name = terms.name()
-            inside = bound(names, name, declared)
-            calls = [_called(terms, Reference(name, declared), inside) for _ in range(2)]
-            return Block([(name, node)], Struct(calls))
-        return _called(terms, node, names)
+        return (called_twice if choices.chance(30) else _called)(terms, node, names)
     if declared.has_function:
         fields = range(len(declared.children()))
         return Struct([shown(terms, Selection(node, index), names) for index in fields])
     beside = [path for path in paths_in(names) if not path.type_signature.has_function]
     return Struct([node, choices.one_of(beside)]) if beside and choices.chance(35) else node
+
+
+def called_twice(terms: Terms, function: Node, names: Names) -> Node:
+    """This tells whether a function draws when it is made or when it is called."""
+    name, declared = terms.name(), function.type_signature
+    inside = bound(names, name, declared)
+    calls = [_called(terms, Reference(name, declared), inside) for _ in range(2)]
+    return Block([(name, function)], Struct(calls))
 
 
 def _called(terms: Terms, function: Node, names: Names) -> Node:
@@ -116,8 +129,8 @@ def _as_traced(node: Node, locals_: list[tuple[str, Node]]) -> Node:
     return Reference(locals_[-1][0], node.type_signature)
 
 
-def _palette(choices: Choices) -> list[Type]:
-    first = data.tensor_type(choices)
+def _palette(choices: Choices, hints: Hints) -> list[Type]:
+    first = hints.tensor_type(choices)
     palette = [first, first]
     if choices.chance(45):
         palette.append(data.struct_type(choices, lambda: choices.one_of(palette)))

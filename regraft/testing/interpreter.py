@@ -114,6 +114,7 @@ class Interpreter:
 
     def _steps(self, node: Node, names: Names) -> Generator[tuple[Node, Names], Any, Any]:
         """The meaning of a node. Read `(yield child, names)` as the value of the child."""
+        declared = node.type_signature
         match node:
             case Reference(name):
                 return names[name]
@@ -139,9 +140,9 @@ class Interpreter:
                 for name, local in locals_:
                     names = names.set(name, (yield local, names))
                 return (yield result, names)
-            case Intrinsic("generic_zero"):
-                return zeros(node.type_signature, self.clients)
-            case Intrinsic() | CompiledComputation():
+            case Intrinsic("generic_zero") if declared.has_values:
+                return zeros(declared, self.clients)
+            case Intrinsic() | CompiledComputation() if isinstance(declared, FunctionType):
                 return lambda argument: self._attempt(node, argument)
         return Failure(ExecutionError(f"{brief(node)} has no value: only a backend can supply it"))
 

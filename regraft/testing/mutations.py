@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
 from regraft.ast import (
     Block,
     Call,
@@ -23,9 +25,15 @@ from regraft.ast import (
     substitute,
 )
 from regraft.ast.bindings import bound_names
-from regraft.testing import data
 from regraft.testing.choices import Choices
-from regraft.testing.edits import attempted, closed, replaced_everywhere, retyped
+from regraft.testing.edits import (
+    attempted,
+    closed,
+    conflated,
+    exposed,
+    replaced_everywhere,
+    retyped,
+)
 from regraft.testing.generators import shown
 from regraft.testing.neighbourhood import Neighbourhood, is_result
 from regraft.testing.recipes import INT32, RECIPES
@@ -74,6 +82,14 @@ class _Mutator(Neighbourhood):
         if paths or not site.names:
             return site.replaced(self.choices.one_of(paths)) if paths else None
         return self.combine(site, self.choices.one_of(paths_in(site.names)))
+
+    def use_an_outsider(self) -> Node | None:
+        """Makes one reference mean something else, in case a rule takes any name for another."""
+        site = self.near(lambda node: isinstance(node, Reference))
+        outer = self.above(self.focus if self.is_above(self.focus, site) else site)
+        declared, name = site.node.type_signature, self.choices.one_of(("u", "v"))
+        body = site.replaced(Reference(name, declared), up_to=outer)
+        return outer.replaced(Block([(name, self.new_term(declared, outer))], body))
 
     def also_use_a_name(self) -> Node | None:
         site = self.near()
@@ -163,6 +179,27 @@ class _Mutator(Neighbourhood):
                 )
         return None
 
+    def collide(self) -> Node | None:
+        """Takes a term on its own, and makes a name that it binds stand for something else too."""
+        top = self.focus if self.choices.chance(60) else self.above(self.focus)
+        inside = self.below(top)[1:]
+        collisions = [
+            (Reference(name, site.names[name]), other.node)
+            for site in inside
+            for name in bound_names((site.parent or site).node)
+            for other in inside
+            if other.node.type_signature == site.names.get(name)
+        ]
+        if not collisions:
+            return None
+        use, other = self.choices.one_of(collisions)
+        if isinstance(other, Reference) and other.name != use.name:
+            return exposed(conflated(top.node, other.name, use.name))
+        declared = use.type_signature
+        is_wrapped = declared.is_data and self.choices.chance(50)
+        new = Call(stand_in("f", FunctionType(declared, declared)), use) if is_wrapped else use
+        return exposed(replaced_everywhere(top.node, other, new))
+
     def repeat_a_local(self) -> Node | None:
         site = (
             self.near(lambda node: isinstance(node, Block))
@@ -244,8 +281,12 @@ class _Mutator(Neighbourhood):
                         names=list("abcdefgh"[: len(chosen)]) if self.choices.chance(50) else None,
                     )
                 )
+            case Literal(np.floating() | np.signedinteger() as value) if self.choices.chance(35):
+                half = 0.5 if isinstance(value, np.floating) else 2
+                step = self.choices.one_of((1, -1, half, -half))
+                return site.replaced(Literal(value.item() + step, site.node.type_signature))
             case Literal(_) as literal if isinstance(literal.type_signature, TensorType):
-                return site.replaced(self.terms.literal(literal.type_signature))
+                return site.replaced(self.terms.literal(literal.type_signature, awkward=30))
             case Call(Intrinsic(), Node() as argument):
                 uri = self.choices.one_of([w for w in self.words * 8 if w in RECIPES] + [*RECIPES])
                 return site.replaced(call_intrinsic(uri, argument))
@@ -253,7 +294,7 @@ class _Mutator(Neighbourhood):
 
     def retype(self) -> Node | None:
         old = self.choices.one_of(self.terms.palette)
-        new = data.tensor_type(self.choices)
+        new = self.terms.hints.tensor_type(self.choices)
         if self.choices.chance(25):
             new = self.choices.one_of(
                 [StructType([old, old]), StructType({"a": old, "b": old}), SequenceType(INT32)]
@@ -266,7 +307,7 @@ class _Mutator(Neighbourhood):
 
     def isolate(self) -> Node | None:
         """Drops the surroundings, which may be hiding the value."""
-        return closed(self.above(self.focus).node)
+        return self.choices.one_of((closed, exposed))(self.above(self.focus).node)
 
 
 def _combined(node: Node, other: Node) -> Node | None:
@@ -291,12 +332,14 @@ _EDITS: list[tuple[int, Callable[[_Mutator], Node | None]]] = [
     (4, _Mutator.regrow_twins),
     (8, _Mutator.use_what_is_bound),
     (8, _Mutator.use_a_name),
+    (4, _Mutator.use_an_outsider),
     (6, _Mutator.also_use_a_name),
     (12, _Mutator.draw),
     (7, _Mutator.copy),
     (8, _Mutator.bind_outside),
-    (8, _Mutator.rebind),
-    (8, _Mutator.rename),
+    (12, _Mutator.rebind),
+    (10, _Mutator.rename),
+    (14, _Mutator.collide),
     (4, _Mutator.repeat_a_local),
     (6, _Mutator.observe),
     (6, _Mutator.delay),

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -154,13 +155,30 @@ def _aggregating(terms: "Terms", wanted: FederatedType, _: "Names") -> list[Argu
     return [_each(member), state, *(FunctionType(*signature) for signature in functions)]
 
 
-def _secure(setting: Callable[[Any], int]) -> Callable[..., list[Argument]]:
-    def settings(declared: Type) -> Node:
-        if isinstance(declared, TensorType):
-            return Literal(setting(np.iinfo(declared.dtype)), TensorType(declared.dtype))
-        return Struct([settings(field) for field in declared.children()])
+def _alike(declared: Type, setting: Callable[[Any], int]) -> Node:
+    """For each tensor in a type, a scalar of its dtype: `setting(the dtype's limits)`."""
+    if isinstance(declared, TensorType):
+        return Literal(setting(np.iinfo(declared.dtype)), TensorType(declared.dtype))
+    return Struct([_alike(field, setting) for field in declared.children()])
 
-    return lambda _, wanted, names: [_each(wanted.member), settings(wanted.member)]
+
+def _bounded(loosest: str, count: Callable[[int], int]) -> Callable[..., list[Argument]]:
+    """No input exceeds the bound: it is the dtype's own, or there are `count(setting)` inputs."""
+
+    def arguments(terms: "Terms", wanted: FederatedType, names: "Names") -> list[Argument]:
+        if wanted.member != INT32 or not terms.choices.chance(50):
+            return [_each(wanted.member), _alike(wanted.member, attrgetter(loosest))]
+        setting = terms.choices.one_of((1, 2, 3, 5))
+        clip = stand_in(f"mod{count(setting)}", FunctionType(INT32, INT32))
+        values = call_intrinsic("federated_map", clip, terms.leaf(_each(INT32), names))
+        return [values, Literal(setting, INT32)]
+
+    return arguments
+
+
+def _modular(terms: "Terms", wanted: FederatedType, _: "Names") -> list[Argument]:
+    moduli = _alike(wanted.member, lambda _: terms.choices.one_of((7, 2, 8, 5, 100, 1)))
+    return [_each(wanted.member), moduli]
 
 
 def _selecting(terms: "Terms", wanted: Any, _: "Names") -> list[Argument]:
@@ -229,11 +247,11 @@ RECIPES: dict[str, Recipe] = {
         ],
     ),
     "federated_aggregate": Recipe(3, _server(), _aggregating),
-    "federated_secure_sum": Recipe(2, _server(_integers), _secure(lambda limits: limits.max)),
+    "federated_secure_sum": Recipe(2, _server(_integers), _bounded("max", lambda most: most + 1)),
     "federated_secure_sum_bitwidth": Recipe(
-        2, _server(_integers), _secure(lambda limits: limits.bits)
+        2, _server(_integers), _bounded("bits", lambda bits: 2**bits)
     ),
-    "federated_secure_modular_sum": Recipe(2, _server(_integers), _secure(lambda _: 7)),
+    "federated_secure_modular_sum": Recipe(2, _server(_integers), _modular),
     "federated_select": Recipe(10, _clients(_is_sequence), _selecting),
     "federated_secure_select": Recipe(10, _clients(_is_sequence), _selecting),
     "sequence_map": Recipe(20, _is_sequence, _sequence_mapping),

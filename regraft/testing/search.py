@@ -18,7 +18,7 @@ from regraft.rewrite.run import Source, Watcher
 from regraft.rewrite.steps import Step, rule_steps
 from regraft.testing.choices import Choices
 from regraft.testing.comparison import Inconclusive, Input
-from regraft.testing.edits import attempted, closed
+from regraft.testing.edits import attempted, closed, exposed
 from regraft.testing.features import Attempt, Features
 from regraft.testing.generators import program as generated
 from regraft.testing.inputs import Pick
@@ -30,6 +30,7 @@ from regraft.testing.terms import Hints
 _TRIES_PER_EXAMPLE = 4
 _TRIES_TO_FIRE = 8000
 _SMALL = 26  # Programs much larger than this are slow to run, and no better at finding faults.
+_LARGEST_LEAD = 150  # Of a larger example, only the parts where a rule was tried are mutated.
 _MOST_NAMES = 4
 
 
@@ -87,32 +88,37 @@ class Search:
         self.summary = Summary(firings=Counter({source.name: 0 for source in self._aims}))
         self._leads: dict[object, _Lead] = {}
         self._counts: Counter[object] = Counter()  # How many programs have had each feature.
-        self._features: list[object] = []
+        self._features: dict[Source, list[object]] = {}
         self._examples: list[_Lead] = []
-        self._to_isolate: list[Node] = []
+        self._queue: list[Callable[[], Node]] = []  # Programs to try next, on all the inputs.
         self._seen: set[Node] = set()
 
     def run(self, examples: Sequence[Node], wanted: int) -> Fault | None:
         """Goes on until `wanted` programs have been rewritten, or they are too hard to come by."""
         for example in examples:
-            if fault := self._try(example, is_example=True):
+            if fault := self._try(example, list, is_example=True):
                 return fault
-        tries, summary = 0, self.summary
-        while summary.rewritten < wanted:
-            tries += 1
-            if tries > max(wanted * _TRIES_PER_EXAMPLE, 0 if summary.rewritten else _TRIES_TO_FIRE):
-                break
+        patience, summary = max(_TRIES_TO_FIRE, wanted), self.summary
+        tries = wanted * _TRIES_PER_EXAMPLE  # These count from the first firing.
+        while summary.rewritten < wanted and patience and tries:
+            if summary.rewritten:
+                tries -= 1
+            else:
+                patience -= 1
+            pick: Pick = list if self._queue else self._few
             program = self._next_program()
-            if program is not None and program not in self._seen and (fault := self._try(program)):
+            if program is None or program in self._seen:
+                continue
+            if fault := self._try(program, pick):
                 return fault
         return None
 
     def _next_program(self) -> Node | None:
         choices = self.choices
-        if self._to_isolate:
-            return attempted(partial(closed, self._to_isolate.pop()))
+        if self._queue:
+            return attempted(self._queue.pop())
         if not self._leads or self.summary.programs < 30 or choices.chance(20):
-            source = self._neglected_rule()
+            source = self._neglected(list(self._aims))
             targets = self._aims[source].targets
             word = choices.one_of(targets) if targets and choices.chance(90) else None
             return generated(
@@ -126,8 +132,8 @@ class Search:
         is_bloated = program is not None and program.size > max(lead.program.size + 8, 2 * _SMALL)
         return None if is_bloated else program
 
-    def _neglected_rule(self) -> Source:
-        rivals = [self.choices.one_of(list(self._aims)) for _ in range(2)]
+    def _neglected(self, rules: list[Source]) -> Source:
+        rivals = [self.choices.one_of(rules) for _ in range(2)]
         return min(rivals, key=lambda source: self.summary.firings[source.name])
 
     def _hints_for(self, source: Source) -> Hints:
@@ -138,14 +144,15 @@ class Search:
         choices = self.choices
         if self._examples and choices.chance(25):
             return choices.one_of(self._examples)
-        rivals = [choices.one_of(self._features) for _ in range(choices.one_of((1, 3, 12, 40)))]
+        features = self._features[self._neglected(list(self._features))]
+        rivals = [choices.one_of(features) for _ in range(choices.one_of((1, 3, 12, 40)))]
         return self._leads[min(rivals, key=self._counts.__getitem__)]
 
-    def _try(self, program: Node, is_example: bool = False) -> Fault | None:
+    def _try(self, program: Node, pick: Pick, is_example: bool = False) -> Fault | None:
         self._seen.add(program)
         with Features(self._files) as features:
             try:
-                fault = self.claim.examine(program, features, list if is_example else self._few)
+                fault = self.claim.examine(program, features, pick)
             except Inconclusive:
                 fault, is_conclusive = None, False
             else:
@@ -157,7 +164,7 @@ class Search:
             observer(self.summary, program, features.firings)
         if is_conclusive or not self.summary.rewritten:
             self._learn(program, features.found)
-        if is_example:
+        if is_example and program.size <= _LARGEST_LEAD:
             attempts = features.firings or features.found.values()
             leads = (_Lead(program, each.place, each.source) for each in attempts)
             self._examples += dict.fromkeys(leads)
@@ -169,18 +176,24 @@ class Search:
     def _learn(self, program: Node, features: dict[object, Attempt]) -> None:
         # Taking over from an older lead now and then lets the mutations add up.
         is_favoured = program.size <= _SMALL and self.choices.chance(30)
+        if program.size > _LARGEST_LEAD:
+            parts = dict.fromkeys(attempt.before for attempt in features.values())
+            self._queue += [partial(closed, part) for part in parts if part.size < _LARGEST_LEAD]
+            return
         news: dict[int, Attempt] = {}
         for feature, attempt in features.items():
             known = self._leads.get(feature)
             if known is None:
-                self._features.append(feature)
+                self._features.setdefault(attempt.source, []).append(feature)
                 news[id(attempt)] = attempt
             self._counts[feature] += 1
             if known is None or is_favoured or known.program.size > program.size:
                 self._leads[feature] = _Lead(program, attempt.place, attempt.source)
         for attempt in news.values():
             # On its own the node makes a smaller lead, and nothing around it can hide its value.
-            self._to_isolate.append(attempt.before)
+            self._queue.append(partial(closed, attempt.before))
+            if attempt.after is not attempt.before:
+                self._queue.append(partial(exposed, attempt.before))
             self._learn_names(attempt)
 
     def _learn_names(self, firing: Attempt) -> None:

@@ -21,13 +21,12 @@ from regraft.ast import (
 )
 from regraft.ast.names import FreshNames
 from regraft.ast.term import distinct
-from regraft.testing.choices import Seeded
-from regraft.testing.edits import attempted, closed, replaced_everywhere, retyped
+from regraft.testing.edits import attempted, closed, plain_terms, replaced_everywhere, retyped
 from regraft.testing.inputs import simpler_tensors
 from regraft.testing.recipes import INT32
-from regraft.testing.sites import Site, sites
+from regraft.testing.sites import MOST_SITES, Site, sites
 from regraft.testing.stand_ins import DRAW, stand_in
-from regraft.testing.terms import Hints, Terms, paths_in
+from regraft.testing.terms import Terms, paths_in
 
 Found = TypeVar("Found")
 Edit = Callable[[], Node | None]
@@ -37,12 +36,16 @@ _MOST_TRIES = 3000
 
 def shrunk(program: Node, found: Found, examine: Callable[[Node, Found], Found | None]) -> Found:
     """What `examine(program, last found)` finds in the smallest program that can be reached."""
+    if program.size > MOST_SITES:
+        return found
     tried, best, is_smaller = {program}, _cost(program), True
     while is_smaller:
         is_smaller = False
         for edit in _edits(program):
             candidate = attempted(edit)
-            if candidate is None or candidate in tried or (cost := _cost(candidate)) >= best:
+            if candidate is None or candidate.size > program.size or candidate in tried:
+                continue
+            if (cost := _cost(candidate)) >= best:
                 continue
             tried.add(candidate)
             if len(tried) > _MOST_TRIES:
@@ -65,8 +68,7 @@ def _cost(program: Node) -> tuple[int, int, int]:
 def _edits(program: Node) -> Iterator[Edit]:
     """The boldest come first."""
     places = sites(program)
-    terms = Terms(Seeded(0), [INT32], Hints())
-    terms.draws = 0
+    terms = plain_terms()
     for site in sorted(places[1:], key=lambda site: site.node.size):
         if site.node.height > 1:
             yield partial(closed, site.node)

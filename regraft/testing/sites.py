@@ -8,10 +8,13 @@ from regraft.ast import (
     Node,
     validate,
 )
+from regraft.ast.term import brief
 from regraft.ast.walk import Walk
-from regraft.errors import RegraftError
+from regraft.errors import LimitError, RegraftError
 from regraft.testing.interpreter import signature_of
 from regraft.testing.terms import Names, bound
+
+MOST_SITES = 20_000
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -33,6 +36,8 @@ class Site:
 
 def sites(program: Node) -> list[Site]:
     """Parents before children, from left to right."""
+    if program.size > MOST_SITES:
+        raise LimitError(f"{brief(program)} has over {MOST_SITES:,} nodes, too many to edit")
     finder = _Sites()
     finder.run(program)
     return finder.found

@@ -27,10 +27,12 @@ from regraft.ast import (
 )
 from regraft.ast.dtypes import STRING, kind_of
 from regraft.errors import LoweringError
+from regraft.testing.data import MOST_ITEMS, tensor_of
 
 RUNTIME = "testing"
 PURE = ("f", "g", "h")
 DRAW = "draw"
+_INDEX = TensorType("int32")
 
 
 def stand_in(name: str, signature: FunctionType) -> CompiledComputation:
@@ -45,19 +47,20 @@ def result_of(node: CompiledComputation, argument: Any, noise: int) -> Any:
             smooth += (0.5 + position % 5) * (item.real + item.imag / 2 + math.atan(item.real))
         else:
             exact = zlib.crc32(repr(item).encode(), exact & 0xFFFFFFFF)
-    if node.payload.startswith(b"mod"):
+    declared = node.type_signature.children()[-1]
+    if node.payload.startswith(b"mod") and declared == _INDEX:
         return np.int32(exact % int(node.payload[3:]))
     numbers = (zlib.crc32(b"%d %d" % (exact, index)) >> 4 for index in itertools.count())
-    return _made(node.type_signature.children()[-1], numbers, smooth)
+    return _made(declared, numbers, smooth)
 
 
 def items_of(value: Any) -> Iterator[Any]:
-    """Each scalar in a plain value, as a Python one."""
+    """Each scalar in a plain value, as a Python one. Of a large tensor, only a sample."""
     if isinstance(value, tuple | list):
         for part in value:
             yield from items_of(part)
     elif isinstance(value, np.ndarray):
-        yield from value.ravel().tolist()
+        yield from value.ravel()[:: value.size // MOST_ITEMS or 1].tolist()
     elif value is not None:
         yield value.item() if isinstance(value, np.generic) else value
 
@@ -74,8 +77,7 @@ def _made(declared: Type, numbers: Iterator[int], smooth: float) -> Any:
         item = _item(kind_of(dtype), next(numbers), smooth)
         return item if dtype is STRING else dtype.type(item)
     shape = [1 + next(numbers) % 2 if size is None else size for size in declared.shape]
-    items = [_item(kind_of(dtype), next(numbers), smooth) for _ in range(math.prod(shape))]
-    return np.array(items, object if dtype is STRING else dtype).reshape(shape)[()]
+    return tensor_of(lambda: _item(kind_of(dtype), next(numbers), smooth), dtype, shape)
 
 
 def _item(kind: str, number: int, smooth: float) -> Any:

@@ -9,6 +9,7 @@ from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from regraft.ast import kinds
+from regraft.ast.dtypes import DTYPES
 from regraft.ast.nodes import KIND_OF_CLASS
 from regraft.rewrite.steps import Guard, RuleStep, Step, rule_steps, steps_in
 from regraft.rewrite.sweeps import Sweep
@@ -16,6 +17,8 @@ from regraft.testing.recipes import RECIPES
 from regraft.testing.terms import Hints
 
 _CLASSES = {kind.__name__: bit for kind, bit in KIND_OF_CLASS.items()}
+# Code says `str` and `bool` for other reasons.
+_DTYPES = {name: name for name in DTYPES if name[-1].isdigit()} | {"bytes": "str", "bool_": "bool"}
 _MOST_THINGS = 3000
 _SHORTEST_PART = 6  # Of a URI, as in `uri.startswith("federated_zip")`.
 _LIBRARIES = {"regraft", "numpy", "pyrsistent", "tensorflow", *sys.stdlib_module_names}
@@ -53,7 +56,9 @@ def aim_at(rule: RuleStep, strategy: Step) -> Aim:
         if rule.kinds & kinds.LAMBDA:  # Every program is one, so the rule may be after its body.
             targets += sorted(words)
     files = frozenset(each.co_filename for each in own if isinstance(each, CodeType))
-    return Aim(Hints(frozenset(words), tuple(sorted(numbers))), targets, files)
+    dtypes = {_DTYPES[each] for each in found if isinstance(each, str) and each in _DTYPES}
+    hints = Hints(frozenset(words), tuple(sorted(numbers)), dtypes=tuple(sorted(dtypes)))
+    return Aim(hints, targets, files)
 
 
 def _words(text: str) -> list[str]:

@@ -41,11 +41,16 @@ Names = dict[str, Type]  # What is in scope. It is copied, never changed.
 
 @dataclass(frozen=True)
 class Hints:
-    """What to make more of: classes of node by name, URIs, literals' numbers, and bound names."""
+    """What to make more of: classes of node by name, URIs, numbers, bound names and dtypes."""
 
     words: frozenset[str] = frozenset()
     numbers: tuple[int | float, ...] = ()
     names: tuple[str, ...] = ()
+    dtypes: tuple[str, ...] = ()
+
+    def tensor_type(self, choices: Choices) -> Type:
+        favoured = [(40 // len(self.dtypes), name) for name in self.dtypes]
+        return data.tensor_type(choices, data.PROGRAM_DTYPES + favoured)
 
 
 class Terms:
@@ -179,17 +184,18 @@ class Terms:
         uri = f"federated_value_at_{wanted.placement.uri}"
         return call_intrinsic(uri, self.leaf(wanted.member, unplaced(names)))
 
-    def literal(self, wanted: TensorType) -> Literal:
-        usual = data.mixed_items(self.choices, awkward=6)
+    def literal(self, wanted: TensorType, awkward: int = 6) -> Literal:
+        usual = data.mixed_items(self.choices, awkward)
 
         def item(dtype: DType) -> Any:
             kinds = {"integer": (int,), "float": (int, float)}.get(kind_of(dtype), ())
             numbers = [
                 n
                 for n in self.hints.numbers
-                if isinstance(n, kinds) and (n >= 0 or dtype.kind != "u")
+                if isinstance(n, kinds)
+                and (n >= 0 or dtype.kind != "u")
+                and (dtype.itemsize >= 4 or abs(n) < 128)
             ]
-            numbers = [n for n in numbers if dtype.itemsize >= 4 or abs(n) < 128]
             return (
                 self.choices.one_of(numbers)
                 if numbers and self.choices.chance(40)
