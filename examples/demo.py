@@ -11,7 +11,7 @@ from rich.table import Column, Table
 sys.path.append(str(Path(__file__).resolve().parents[1]))  # For the corpus and its reader.
 
 import regraft
-from regraft.ast import Call, Intrinsic, Lambda, Node, Reference, Struct, call_intrinsic
+from regraft.ast import Call, Intrinsic, Lambda, Node, Reference, Selection, Struct, call_intrinsic
 from regraft.cli.terminal import import_tensorflow_quietly
 from regraft.rewrite import Scope, bottom_up, count, passes, rule
 from tests.cases import Case, case
@@ -20,33 +20,31 @@ ROUNDS, CLIENTS = 40, 20
 console = Console(markup=False, highlight=False)
 
 
-@rule("federated_apply")
-def fuse_applies(node: Call, scope: Scope) -> Node | None:
-    """let a = apply(f, v) in apply(g, a)  =>  apply(x -> g(f(x)), v)"""
+@rule("federated_map", "federated_apply")
+def select_once(node: Call, scope: Scope) -> Node | None:
+    """let a = map(x -> x[i], v) in map(x -> x[j], a)  =>  map(x -> x[i][j], v)"""
     match node.argument:
-        case Struct([g, applied]):
-            match scope.resolve(applied, used_once=True):
-                case Call(Intrinsic("federated_apply"), Struct([f, v])) if not (
-                    scope.draws(f) or scope.draws(g)
+        case Struct([Lambda(x, _, Selection(Reference(used), j)), mapped]) if used == x:
+            match scope.resolve(mapped):
+                case Call(Intrinsic(uri), Struct([Lambda(y, whole, Selection() as part), v])) if (
+                    uri == node.function.uri
                 ):
-                    x = Reference(scope.fresh("x"), v.type_signature.member)
-                    both = Lambda(x.name, x.type_signature, Call(g, Call(f, x)))
-                    return call_intrinsic("federated_apply", both, v)
+                    return call_intrinsic(uri, Lambda(y, whole, Selection(part, j)), v)
     return None
 
 
 def rewrite(loaded: Node) -> Node:
     simplified = passes.simplify(loaded)
-    fused = (bottom_up(fuse_applies) >> passes.simplify)(simplified)
+    fused = (bottom_up(select_once) >> passes.simplify)(simplified)
     optimized = passes.optimize(fused)
     stages = {
         "from TFF": loaded,
         "simplify": simplified,
-        "fuse_applies": fused,
+        "select_once": fused,
         "optimize": optimized,
     }
 
-    console.print(f"The demo's own rule, fuse_applies:\n  {fuse_applies.__doc__}")
+    console.print(f"The demo's own rule, select_once:\n  {select_once.__doc__}")
     table = Table("", *(Column(stage, justify="right") for stage in stages))
     for label, which in [
         ("nodes", Node),

@@ -2,6 +2,7 @@
 
 from regraft.ast import Block, Call, Lambda, Node, Selection, Struct
 from regraft.rewrite import properties, rules
+from regraft.rewrite.costs import makes_calls
 from regraft.rewrite.expanding import expand_intrinsics
 from regraft.rewrite.local_parts import compile_local
 from regraft.rewrite.pipelines import named
@@ -27,6 +28,10 @@ def _has_block_in_the_way(node: Node) -> bool:
     return False
 
 
+def _has_more_to_inline(node: Node) -> bool:
+    return isinstance(node, Block) and not all(map(makes_calls, node.children()[:-1]))
+
+
 _fold = (
     rules.fold_constants | rules.fold_switch | rules.reuse_rebuilt_struct | rules.drop_identity_map
 )
@@ -41,7 +46,9 @@ simplify = named(
     "simplify",
     "Binds called lambdas, folds constants, inlines cheap values, and leaves flat, live locals.",
     fixpoint(
-        bottom_up(fixpoint(_fold | _reduce | _inline | _tidy)) >> top_down(rules.flatten_blocks)
+        bottom_up(fixpoint(_fold | _reduce | _inline | _tidy))
+        >> top_down(rules.flatten_blocks)
+        >> bottom_up(when(_has_more_to_inline, rules.rename_hiding_locals))
     ),
 )
 

@@ -6,7 +6,7 @@ from regraft import parse
 from regraft.ast import Block, Call, Lambda, Struct, StructType, alpha_equal, free_names
 from regraft.errors import LimitError
 from regraft.rewrite import count, passes, properties
-from regraft.testing import assert_rewrites, assert_unchanged, evaluate
+from regraft.testing import assert_rewrites, assert_unchanged
 from tests.cases import NAMES, case
 from tests.terms import DRAW, INT, PURE, chain, doubled, fn, let, lit, plus, ref, struct
 
@@ -28,10 +28,8 @@ x = ref("x")
     ids=["trap 1", "trap 2", "trap 3"],
 )
 def test_shadowed_names_keep_their_meaning(before, after):
-    for each in [*NORMALISING, passes.resolve_higher_order_functions]:
+    for each in [*NORMALISING, passes.resolve_higher_order_functions, passes.simplify]:
         assert_rewrites(each, before, after)
-    argument = 7 if "x" in after or "y" in after else (3, 7)
-    assert evaluate(passes.simplify(parse(before)), argument) == 7
 
 
 @pytest.mark.parametrize("text", ["(p:<a=int32> -> p)(<1>)", "(p:int32[?] -> p)([1,2])"])

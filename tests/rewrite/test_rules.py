@@ -61,6 +61,7 @@ REWRITES = [
         "let a=f(x),c=a,a=y,b=f(x) in <a,b,c>",
         "let a=f(x),c=a,d=y in <d,a,c>",
     ),
+    ("rename_hiding_locals", "let x=f(x) in x", "let a=f(x) in a"),
     ("lift_blocks", "<let x=y in x,x>", "let a=y in <a,x>"),
     ("lift_blocks", "<let a=x in a,let a=y in a>", "let a=x,b=y in <a,b>"),
     ("lift_blocks", "f(let a=x in a)", "let a=x in f(a)"),

@@ -5,6 +5,7 @@ from regraft.rewrite.rules.blocks import (
     flatten_blocks,
     lift_blocks,
     merge_duplicate_locals,
+    rename_hiding_locals,
 )
 from regraft.rewrite.rules.communication import merge_aggregations, merge_broadcasts
 from regraft.rewrite.rules.folding import fold_compiled_calls, fold_constants
@@ -53,6 +54,7 @@ __all__ = [
     "merge_duplicate_locals",
     "name_struct_fields",
     "placed_arithmetic_to_map",
+    "rename_hiding_locals",
     "reuse_rebuilt_struct",
     "select_from_struct",
     "sequence_sum_to_reduce",

@@ -51,6 +51,15 @@ def merge_duplicate_locals(node: Block, scope: Scope) -> Node | None:
     return Block(kept, replace_free(block.result, merged)) if merged else None
 
 
+@rule(Block)
+def rename_hiding_locals(node: Block, scope: Scope) -> Node:
+    """let a=x,x=y in <a,x>  =>  let a=x,x_1=y in <a,x_1>
+
+    A definition cannot be inlined past a local that hides one of its names.
+    """
+    return with_distinct_names(node, scope)
+
+
 @rule(Call, Selection, Struct)
 def lift_blocks(node: Node, scope: Scope) -> Node | None:
     """f(let a=x in y)  =>  let a=x in f(y), and the same out of a struct or a selection
