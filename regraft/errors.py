@@ -83,6 +83,10 @@ class DivergenceError(RewriteError):
     """A strategy is in a cycle, or has spent its budget."""
 
 
+class MissingExtraError(RegraftError, ImportError):
+    """A feature needs an optional package that is not installed."""
+
+
 class LoweringError(RegraftError):
     """A well-typed program cannot be turned into a TensorFlow graph."""
 

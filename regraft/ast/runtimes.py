@@ -29,6 +29,9 @@ class Runtime(Protocol):
 class GraphRuntime(Runtime, Protocol):
     """TensorFlow, which also supplies what the bodies of intrinsics are made of."""
 
+    def link(self, node: Node) -> CompiledComputation:
+        """As `compile`, and much faster, for a function that calls nothing but graphs."""
+
     def primitive(self, name: str, signature: FunctionType) -> CompiledComputation:
         """The graph of a leafwise operation, such as "cast", on a struct of operands."""
 

@@ -13,6 +13,7 @@ from regraft.ast.files import file_error, from_bytes
 from regraft.ast.printing import abridged, compact, formatted
 from regraft.ast.term import COMPILED
 from regraft.cli import terminal
+from regraft.cli.compiling import FORMS, converter, write_parts
 from regraft.cli.json_values import from_json, to_json
 from regraft.cli.passes import apply_passes, describe_catalogue
 from regraft.errors import InvalidValueError, LimitError, RegraftError
@@ -155,6 +156,30 @@ def run(
         terminal.import_tensorflow_quietly()
         result = regraft.lower(node, num_clients=clients)(*arguments)
     terminal.print_result(to_json(result, signature.result))
+
+
+@app.command("compile")
+def compile_to_form(
+    file: File,
+    form: Annotated[str, typer.Option(metavar="NAME", help=f"One of {', '.join(FORMS)}.")],
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="DIR", help="Where to write each part as a .pb."),
+    ] = None,
+    passes: Passes = None,
+    verify: Verify = False,
+    budget: Budget = None,
+) -> None:
+    """Split a computation into the parts of an executable form, and print their types."""
+    convert, node = converter(form), _load(file)
+    with terminal.stdout_reserved():
+        node = apply_passes(node, passes or [], verify, budget)
+        if convert in (FORMS["map_reduce"], FORMS["broadcast"]):
+            terminal.import_tensorflow_quietly()
+        made = convert(node)
+        if output is not None:
+            write_parts(made, output)
+    terminal.print_result(made.summary())
 
 
 @app.command()

@@ -13,6 +13,12 @@ class TensorFlowRuntime:
 
         return compile_program(build_dataflow(node))
 
+    def link(self, node: Node) -> CompiledComputation:
+        from regraft.lowering.dataflow import build_dataflow
+        from regraft.lowering.linking import link
+
+        return link(build_dataflow(node))
+
     def run(self, node: CompiledComputation, argument: Any) -> Any:
         from regraft.lowering.computation import run_compiled
 

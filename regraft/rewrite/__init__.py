@@ -1,6 +1,6 @@
 """How a program changes: traversals, rules, strategies, and the catalogue."""
 
-from regraft.rewrite import passes, properties, rules
+from regraft.rewrite import forms, passes, properties, rules
 from regraft.rewrite.analyses import contains, count, depends_on, walk
 from regraft.rewrite.conversions import normalize_all_equal, replace_selections, strip_placement
 from regraft.rewrite.pipelines import Pipeline, Property
@@ -30,6 +30,7 @@ __all__ = [
     "count",
     "depends_on",
     "fixpoint",
+    "forms",
     "from_callback",
     "normalize_all_equal",
     "once",

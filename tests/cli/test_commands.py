@@ -12,6 +12,7 @@ from regraft.ast import Block, Lambda, Literal, Reference, Struct
 from regraft.ast.term import COMPILED
 from regraft.ast.values import present_value
 from regraft.cli import main
+from regraft.cli.compiling import FORMS
 from regraft.cli.json_values import from_json, to_json
 from regraft.rewrite import passes, rules
 from tests.cases import case
@@ -339,3 +340,20 @@ def test_export_applies_passes_and_clients(output, pipe):
     assert printed == "input argument: int32 ()\noutput result: int32 ()\n"
     serve = tf.saved_model.load("model").signatures["serving_default"]
     assert serve(argument=tf.constant(5))["result"] == 21
+
+
+@pytest.mark.parametrize("form", ["map_reduce", "distribute-aggregate", "staged_form"])
+def test_compile_writes_each_part(output, form):
+    given = case("broadcast_map_sum")
+    made = FORMS[form.replace("-", "_").removesuffix("_form")](given.node)
+    assert output("compile", given.path, "--form", form, "-o", "new/parts") == f"{made}\n"
+    written = {path.stem: regraft.load(path) for path in Path("new/parts").iterdir()}
+    assert written == made.parts
+
+
+def test_compile_writes_nothing_when_it_refuses(error):
+    path = case("two_trips").path
+    assert "= federated_mean(x)" in error("compile", path, "--form", "map_reduce", "-o", "parts")
+    assert "choose from map_reduce" in error("compile", path, "--form", "other", "-o", "parts")
+    assert not Path("parts").exists()
+    assert "cannot make the folder" in error("compile", path, "--form", "staged", "-o", "five.pb")

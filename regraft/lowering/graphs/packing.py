@@ -16,7 +16,7 @@ Layout: TypeAlias = "Literal['tensor', 'sequence'] | tuple[Layout, ...]"
 """How the flat tensors of a parameter or a result are nested."""
 
 _PYTHON = ("PyFunc", "PyFuncStateless", "EagerPyFunc")
-_GRAPH_URL = "type.googleapis.com/tensorflow.GraphDef"
+GRAPH_URL = "type.googleapis.com/tensorflow.GraphDef"
 
 
 def pack(function: Any, parameter: "Layout | None", result: Layout) -> bytes:
@@ -52,7 +52,7 @@ def pack(function: Any, parameter: "Layout | None", result: Layout) -> bytes:
     anonymize(kept, library.functions.values())
 
     message = computation_pb2.TensorFlow()
-    message.graph_def.type_url = _GRAPH_URL
+    message.graph_def.type_url = GRAPH_URL
     graph = library.graph(kept, written.versions)
     message.graph_def.value = graph.SerializeToString(deterministic=True)
     tensors = [(argument.name, argument.dtype) for argument in arguments]

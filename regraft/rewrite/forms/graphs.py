@@ -1,0 +1,43 @@
+"""Turning a part of a form into one TensorFlow graph."""
+
+from typing import Any
+
+from regraft.ast import Call, FunctionType, Intrinsic, Lambda, Node, Type
+from regraft.ast.runtimes import graph_runtime
+from regraft.ast.types import map_leaves
+from regraft.rewrite.compiling import NOT_IN_A_GRAPH, compiled
+from regraft.rewrite.conversions import strip_placement
+from regraft.rewrite.pipelines import Pipeline
+from regraft.rewrite.restoring import restore_type
+from regraft.rewrite.strategies import rule, top_down
+
+
+@rule(Call, Intrinsic)
+def compile_intrinsic(node: Node) -> Node | None:
+    """generic_plus(<a,b>)  =>  comp(<a,b>), and so for each intrinsic that needs no placement"""
+    match node:
+        case Call(Intrinsic()) | Intrinsic("generic_zero"):
+            return compiled(node)
+    return None
+
+
+@rule(Lambda)
+def link_graphs(node: Lambda) -> Node:
+    """(x -> f(<g(x),1>))  =>  comp, without tracing `f` or `g` again"""
+    return graph_runtime().link(node)
+
+
+to_one_graph = Pipeline("to_one_graph", top_down(compile_intrinsic), link_graphs)
+
+
+def as_graph(part: Node, result: Type | None = None) -> Node:
+    """What one participant computes. It stays a lambda if, say, it calls another runtime."""
+    local: Any = strip_placement(part)
+    if result is not None:
+        local = restore_type(local, FunctionType(local.type_signature.parameter, result))
+    return local if local._mask & NOT_IN_A_GRAPH else to_one_graph(local)
+
+
+def member_of(placed: Node) -> Type:
+    """The type of a placed value, or of a struct of them, without the placements."""
+    return map_leaves(lambda leaf: leaf.children()[0], placed.type_signature)

@@ -1,0 +1,81 @@
+"""Splitting an aligned program at chosen intrinsics: the step that all the forms share."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from regraft.ast import SERVER
+from regraft.ast.occurrences import sorted_free_names
+from regraft.rewrite.forms.aligning import placement_of
+from regraft.rewrite.forms.programs import Program
+from regraft.rewrite.steps import called_uri
+
+SELECTS = frozenset({"federated_select", "federated_secure_select"})
+BROADCASTS = SELECTS | {"federated_broadcast"}
+SECURE_SUMS = (
+    "federated_secure_sum_bitwidth",
+    "federated_secure_sum",
+    "federated_secure_modular_sum",
+)
+AGGREGATIONS = frozenset(SECURE_SUMS) | {
+    "federated_aggregate",
+    "federated_max",
+    "federated_mean",
+    "federated_min",
+    "federated_sum",
+    "federated_weighted_mean",
+}
+COMMUNICATIONS = BROADCASTS | AGGREGATIONS
+
+# The stages of one trip. They repeat, so stage number n is of the kind n % 4.
+KINDS = ("server", "broadcast", "client", "aggregate")
+
+
+@dataclass(frozen=True)
+class Cut:
+    """The values that go into one stage, and those that come out. Either may be empty."""
+
+    kind: str
+    inputs: list[str]
+    outputs: list[str]
+
+
+def split(program: Program, at: Collection[str], *, least: int = 0) -> list[Cut]:
+    """The fewest stages, but `least` or more, in which the calls of `at` have stages to themselves.
+
+    Each call that is not a constant is in just one stage, so nothing is drawn twice. That stage is
+    the last that will do, so that few values wait for a later one.
+    """
+    kinds = {name: _kind(program, name, at) for name in program.calls}
+    earliest: dict[str, int] = {}
+    for name, kind in kinds.items():
+        ready = max((earliest.get(used, 0) for used in program.uses(name)), default=0)
+        earliest[name] = ready + (kind - ready) % len(KINDS)
+    count = max(least, max(earliest.values(), default=-1) + 1)
+
+    due: dict[str, int] = defaultdict(lambda: count - 1)
+    members: list[set[str]] = [set() for _ in range(count)]
+    for name, kind in reversed(kinds.items()):
+        stage = due[name] - (due[name] - kind) % len(KINDS)
+        members[stage].add(name)
+        for used in program.uses(name):
+            due[used] = min(due[used], stage)
+
+    cuts = []
+    wanted = set(sorted_free_names(program.result))
+    for stage, own in reversed(list(enumerate(members))):
+        only_communicates = stage % 2 == 1
+        inputs = {used for name in own for used in program.uses(name)} - own
+        if not only_communicates:
+            inputs -= program.constants
+        outputs = own if only_communicates else own & wanted
+        cuts.append(Cut(KINDS[stage % 4], program.in_order(inputs), program.in_order(outputs)))
+        wanted |= inputs
+    return cuts[::-1]
+
+
+def _kind(program: Program, name: str, at: Collection[str]) -> int:
+    call = program.calls[name]
+    if placement_of(call) is SERVER:
+        return KINDS.index("aggregate" if called_uri(call) in at else "server")
+    return KINDS.index("broadcast" if called_uri(call) in at else "client")
