@@ -92,4 +92,6 @@ class LoweringError(RegraftError):
 
 
 class ExecutionError(RegraftError):
-    """A computation failed while it ran."""
+    """A computation failed while it ran. `client` is the position of the one at fault, if known."""
+
+    client: int | None = None

@@ -17,6 +17,7 @@ from regraft.ast.types import FederatedType, SequenceType, StructType, TensorTyp
 from regraft.errors import InvalidValueError, TypeMismatchError
 
 _Reader = Callable[[Any], Any]
+_Shortcut = Callable[[Any, FederatedType], Any]
 _INFINITE_CARDINALITY = -1
 
 
@@ -32,10 +33,15 @@ class _MisfitError(Exception):
         return self
 
 
-def read_value(value: object, declared: Type, *, root: str = "argument") -> Any:
-    """The plain form of `value`, or a `TypeMismatchError` that names the part that is wrong."""
+def read_value(
+    value: object, declared: Type, *, root: str = "argument", shortcut: _Shortcut | None = None
+) -> Any:
+    """The plain form of `value`, or a `TypeMismatchError` that names the part that is wrong.
+
+    `shortcut(clients, type)` may give a form of its own for a `{T}@CLIENTS` value, or None.
+    """
     try:
-        return _reader(declared)(value)
+        return _reader(declared, shortcut)(value)
     except _MisfitError as misfit:
         place = misfit.path[1:] if misfit.path.startswith(".") else root + misfit.path
         raise TypeMismatchError(f"{place}: {misfit.problem}") from None
@@ -155,20 +161,30 @@ def _steps(declared: StructType) -> list[str]:
     return [f".{name}" if name else f"[{index}]" for index, name in enumerate(declared.names)]
 
 
-def _reader(declared: Type) -> _Reader:
+def _reader(declared: Type, shortcut: _Shortcut | None = None) -> _Reader:
     """Looks at the type once, so that the cost for each of many clients is the value's alone."""
     match declared:
         case TensorType():
             return _tensor_reader(declared)
         case StructType():
-            return _struct_reader(declared)
+            return _struct_reader(declared, shortcut)
         case SequenceType():
             return _list_reader(declared.element, f"a list or dataset of {declared.element}")
         case FederatedType() if declared.all_equal:
             return _reader(declared.member)
         case FederatedType():
-            return _list_reader(declared.member, f"a list with a {declared.member} for each client")
+            return _clients_reader(declared, shortcut)
     raise TypeMismatchError(f"no Python value can be given for the type {declared}")
+
+
+def _clients_reader(declared: FederatedType, shortcut: _Shortcut | None) -> _Reader:
+    def read(value: Any) -> Any:
+        if shortcut is not None and (short := shortcut(value, declared)) is not None:
+            return short
+        member = declared.member
+        return _list_reader(member, f"a list with a {member} for each client")(value)
+
+    return read
 
 
 def _tensor_reader(declared: TensorType) -> _Reader:
@@ -221,8 +237,8 @@ def _items(value: Any, expected: str) -> Any:
     raise _MisfitError(f"expected {expected}, got {type(value).__name__}")
 
 
-def _struct_reader(declared: StructType) -> _Reader:
-    readers = [_reader(element) for element in declared.elements]
+def _struct_reader(declared: StructType, shortcut: _Shortcut | None) -> _Reader:
+    readers = [_reader(element, shortcut) for element in declared.elements]
     steps = _steps(declared)
     names = set(declared.names)
 

@@ -1,4 +1,4 @@
-"""How a program runs: as one `tf.function`, with clients looped over inside the graph.
+"""How a program runs: as one `tf.function`, with the clients inside the graph.
 
 TensorFlow is imported when one of these names is first used, because rewriting imports
 `regraft.lowering.runtime` and must stay free of it.
@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from regraft.lowering import transformations
+    from regraft.lowering.clients.data import ClientData
     from regraft.lowering.computation import Computation, lower
 
-__all__ = ["Computation", "lower", "transformations"]
+__all__ = ["ClientData", "Computation", "lower", "transformations"]
 
 
 def __getattr__(name: str) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from regraft.ast import FederatedType, SequenceType, TensorType, Type
-from regraft.lowering.columns import Dense, column_tensors, row, store
+from regraft.lowering.columns import Dense, column_tensors, store
 from regraft.lowering.context import Context
 from regraft.lowering.layout import from_tensors, specs
 from regraft.lowering.leaves import Value, dtype_of, is_static, map_leaves, opaque, require_dtype
@@ -77,14 +77,18 @@ def federated_weighted_mean(context: Context, argument: Value, signature: Any) -
     weights = stack(context, argument[1], weight_type.member, context.clients)
 
     def mean(values: tf.Tensor) -> tf.Tensor:
-        wide = widen(values)
-        cast = tf.cast(weights, wide.dtype)
-        each = tf.reshape(cast, tf.concat([[-1], tf.ones([tf.rank(wide) - 1], tf.int32)], 0))
-        return tf.cast(
-            tf.reduce_sum(opaque(wide) * opaque(each), 0) / tf.reduce_sum(cast), values.dtype
-        )
+        total, weight = weighted_totals(values, weights)
+        return tf.cast(total / weight, values.dtype)
 
     return _reduce_clients(context, argument[0], value_type, mean)
+
+
+def weighted_totals(values: tf.Tensor, weights: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """The sum of the rows times their weights, and the sum of the weights."""
+    wide = widen(values)
+    cast = tf.cast(weights, wide.dtype)
+    each = tf.reshape(cast, tf.concat([[-1], tf.ones([tf.rank(wide) - 1], tf.int32)], 0))
+    return tf.reduce_sum(opaque(wide) * opaque(each), 0), tf.reduce_sum(cast)
 
 
 def federated_min(context: Context, value: Value, signature: Any) -> Value:
@@ -145,10 +149,8 @@ def _combine(
             return operation(*(opaque(require_dtype(each, dtype_of(leaf))) for each in (x, y)))
         if leaf.all_equal:
             return map_leaves(combine, leaf.member, x, y)
-        return context.collect(
-            context.clients,
-            lambda client: map_leaves(combine, leaf.member, row(x, client), row(y, client)),
-            leaf.member,
+        return context.map_clients(
+            lambda rows: map_leaves(combine, leaf.member, *rows), (x, y), leaf.member
         )
 
     left, right = signature.parameter.elements

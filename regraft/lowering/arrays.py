@@ -15,43 +15,43 @@ def to_arrays(value: Any, declared: Type) -> list[Any]:
     arrays = []
     for part, leaf in leaves(value, declared):
         if isinstance(leaf, SequenceType):
-            arrays += [np.int64(len(part)), *_column_arrays(part, leaf.element)]
+            arrays += [np.int64(len(part)), *column_arrays(part, leaf.element)]
         elif not isinstance(leaf, FederatedType):
             arrays.append(part)
         elif leaf.all_equal:
             arrays += to_arrays(part, leaf.member)
         else:
-            arrays += _column_arrays(part, leaf.member)
+            arrays += column_arrays(part, leaf.member)
     return arrays
 
 
-def _column_arrays(rows: Sequence[Any], declared: Any) -> list[Any]:
+def column_arrays(rows: Sequence[Any], declared: Any) -> list[Any]:
     if isinstance(declared, StructType):
         return [
             array
             for index, element in enumerate(declared.elements)
-            for array in _column_arrays([row[index] for row in rows], element)
+            for array in column_arrays([row[index] for row in rows], element)
         ]
     if isinstance(declared, SequenceType):
         elements = list(itertools.chain.from_iterable(rows))
-        return [_lengths(rows), *_column_arrays(elements, declared.element)]
+        return [row_lengths(rows), *column_arrays(elements, declared.element)]
     dtype = _array_dtype(declared)
     if is_static(declared.shape):
         return [np.array(rows, dtype).reshape(len(rows), *declared.shape)]
     if is_ragged(declared):
         values = np.concatenate(rows) if rows else np.empty((0, *declared.shape[1:]), dtype)
-        return [_lengths(rows), values]
+        return [row_lengths(rows), values]
     flat_type, shape_type = flat_and_shape_types(declared)
     flat = [np.asarray(row, dtype).ravel() for row in rows]
     shapes = [np.array(np.shape(row), np.int64) for row in rows]
-    return _column_arrays(flat, flat_type) + _column_arrays(shapes, shape_type)
+    return column_arrays(flat, flat_type) + column_arrays(shapes, shape_type)
 
 
 def _array_dtype(declared: TensorType) -> np.dtype[Any]:
     return np.dtype(object) if declared.dtype.kind == "U" else declared.dtype
 
 
-def _lengths(rows: Sequence[Any]) -> np.ndarray[Any, Any]:
+def row_lengths(rows: Sequence[Any]) -> np.ndarray[Any, Any]:
     return np.fromiter(map(len, rows), np.int64, len(rows))
 
 

@@ -88,7 +88,7 @@ class _Divided(Column):
         return tf.gather(self.offsets, index)
 
 
-class _Ragged(_Divided):
+class Ragged(_Divided):
     def __init__(self, lengths: tf.Tensor, values: tf.Tensor) -> None:
         super().__init__(lengths)
         self.values = values
@@ -105,7 +105,7 @@ class _Ragged(_Divided):
 
 
 @dataclass(frozen=True, eq=False)
-class _Reshaped(Column):
+class Reshaped(Column):
     declared: TensorType
     flat: Column
     shapes: Column
@@ -124,7 +124,7 @@ class _Reshaped(Column):
         )
 
 
-class _Sequences(_Divided):
+class Sequences(_Divided):
     def __init__(self, lengths: tf.Tensor, elements: Value) -> None:
         super().__init__(lengths)
         self.elements = elements
@@ -138,7 +138,7 @@ class _Sequences(_Divided):
 
 
 @dataclass(frozen=True, eq=False)
-class _Streams(Column):
+class Streams(Column):
     """The datasets that a graph returned for each client, still not run."""
 
     element_type: Type
@@ -170,12 +170,12 @@ def read_columns(declared: Type, tensors: Iterator[tf.Tensor]) -> Value:
 
     def read(leaf: Any) -> Column:
         if isinstance(leaf, SequenceType):
-            return _Sequences(next(tensors), read_columns(leaf.element, tensors))
+            return Sequences(next(tensors), read_columns(leaf.element, tensors))
         if is_static(leaf.shape):
             return Dense(next(tensors))
         if is_ragged(leaf):
-            return _Ragged(next(tensors), next(tensors))
-        return _Reshaped(leaf, *map(read, flat_and_shape_types(leaf)))
+            return Ragged(next(tensors), next(tensors))
+        return Reshaped(leaf, *map(read, flat_and_shape_types(leaf)))
 
     return map_leaves(read, declared)
 
@@ -194,7 +194,7 @@ def column_tensors(
 def _copy_rows(column: Any, leaf: Type, start: tf.Tensor, stop: tf.Tensor) -> list[tf.Tensor]:
     if tf.is_tensor(column) and isinstance(leaf, TensorType) and is_static(leaf.shape):
         return [tf.broadcast_to(column, [stop - start, *(leaf.shape or ())])]
-    return _join(stop - start, lambda index: _one_row(row(column, start + index), leaf))
+    return join(stop - start, lambda index: _one_row(row(column, start + index), leaf))
 
 
 def _one_row(value: Any, leaf: Any) -> list[tf.Tensor]:
@@ -225,8 +225,16 @@ def columns_of(rows: list[Value], declared: Type) -> Value:
     return map_leaves(column, declared, *rows)
 
 
-def collect(count: tf.Tensor, compute: Callable[[tf.Tensor], Value], declared: Type) -> Value:
-    """The columns of `compute(0)`, ..., `compute(count - 1)`, made by one loop in the graph."""
+def collect(
+    count: tf.Tensor,
+    compute: Callable[[tf.Tensor], Value],
+    declared: Type,
+    joiner: Callable[..., list[tf.Tensor]] | None = None,
+) -> Value:
+    """The columns of `compute(0)`, ..., `compute(count - 1)`, made by one loop in the graph.
+
+    A `joiner` does the job of `join` in another way.
+    """
     readers: list[Callable[[Iterator[tf.Tensor]], Value]] = []
 
     def one_row(index: tf.Tensor) -> list[tf.Tensor]:
@@ -240,21 +248,26 @@ def collect(count: tf.Tensor, compute: Callable[[tf.Tensor], Value], declared: T
                 readers.append(functools.partial(read_columns, leaf))
         return tensors
 
-    joined = iter(_join(count, one_row))
+    joined = iter((joiner or join)(count, one_row))
     columns = (read(joined) for read in readers)
     return map_leaves(lambda _: next(columns), declared)
 
 
-def _read_streams(element_type: Type, tensors: Iterator[tf.Tensor]) -> _Streams:
-    return _Streams(element_type, next(tensors))
+def _read_streams(element_type: Type, tensors: Iterator[tf.Tensor]) -> Streams:
+    return Streams(element_type, next(tensors))
 
 
-def _join(count: tf.Tensor, compute: Callable[[tf.Tensor], list[tf.Tensor]]) -> list[tf.Tensor]:
+def join(count: tf.Tensor, compute: Callable[[tf.Tensor], list[tf.Tensor]]) -> list[tf.Tensor]:
     """Concatenates what `compute` gives for each index below `count`, tensor by tensor."""
     # Traced before the loop, because what it returns decides what the loop must carry.
-    traced = tf.function(compute, autograph=False).get_concrete_function(
-        tf.TensorSpec([], tf.int64)
-    )
+    return join_traced(count, trace_row(compute))
+
+
+def trace_row(compute: Callable[[tf.Tensor], list[tf.Tensor]]) -> Any:
+    return tf.function(compute, autograph=False).get_concrete_function(tf.TensorSpec([], tf.int64))
+
+
+def join_traced(count: tf.Tensor, traced: Any) -> list[tf.Tensor]:
     parts = traced.structured_outputs
     if not parts:
         return []

@@ -8,12 +8,15 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from regraft.ast import CompiledComputation, FunctionType, Lambda, Node
+from regraft.ast import CompiledComputation, FederatedType, FunctionType, Lambda, Node
 from regraft.ast.files import PathLike
 from regraft.ast.values import count_clients, present_value, read_value, require_clients
 from regraft.errors import ExecutionError, InvalidValueError, TypeMismatchError
-from regraft.lowering.arrays import from_arrays, to_arrays
+from regraft.lowering.arrays import from_arrays
 from regraft.lowering.checks import Checks, DeferredChecks
+from regraft.lowering.clients.choosing import WAYS, Explanation
+from regraft.lowering.clients.data import ClientData, shortcut
+from regraft.lowering.clients.runner import Job, Runner
 from regraft.lowering.compiling import compile_program, obstacle_to_compiling
 from regraft.lowering.context import Context
 from regraft.lowering.conventions import Convention
@@ -23,7 +26,7 @@ from regraft.lowering.export import export
 from regraft.lowering.failures import summarize
 from regraft.lowering.function_specs import function_spec
 from regraft.lowering.layout import CLIENT_COUNT, from_tensors, parameter_slots, to_tensors
-from regraft.lowering.leaves import require_signature
+from regraft.lowering.leaves import leaf_types, require_signature
 from regraft.lowering.symbolic import call_in_graph, read_symbolic
 
 RECORDER: ContextVar[Callable[..., Any] | None] = ContextVar("recorder", default=None)
@@ -31,15 +34,22 @@ RECORDER: ContextVar[Callable[..., Any] | None] = ContextVar("recorder", default
 
 
 def lower(
-    node: Node, *, num_clients: int | None = None, jit_compile: bool | None = None
+    node: Node,
+    *,
+    num_clients: int | None = None,
+    jit_compile: bool | None = None,
+    way: str | None = None,
 ) -> "Computation":
     """Traces a closed program into one `tf.function`, and gives a callable that runs it.
 
     `num_clients` is needed only when no argument is a list of clients' values; if one is, the two
     must agree. `jit_compile=True` compiles the program with XLA. A program that is not a function
     becomes a computation with no parameter.
+
+    Each call runs its clients in the fastest sound way. `way` asks for one of "vectorized", "xla"
+    and "loop" instead; where that one is not sound, the loop runs, and `explain` says why.
     """
-    return Computation(node, num_clients=num_clients, jit_compile=jit_compile)
+    return Computation(node, num_clients=num_clients, jit_compile=jit_compile, way=way)
 
 
 class Computation:
@@ -49,9 +59,16 @@ class Computation:
     """
 
     def __init__(
-        self, node: Node, *, num_clients: int | None = None, jit_compile: bool | None = None
+        self,
+        node: Node,
+        *,
+        num_clients: int | None = None,
+        jit_compile: bool | None = None,
+        way: str | None = None,
     ) -> None:
         _check_options(num_clients, jit_compile)
+        _check_way(way, jit_compile)
+        self._way = way
         self._source = node
         self._num_clients = num_clients
         self._jit_compile = jit_compile
@@ -90,8 +107,30 @@ class Computation:
             return call_in_graph(self._program, argument, self._num_clients)
         if record := RECORDER.get():
             return record(self, args, kwargs)
-        argument = self._convention.read(args, kwargs, read_value)
+        argument = self._convention.read(args, kwargs, _read_argument)
         return present_value(self._run(argument), self.type_signature.result)
+
+    def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
+        """How a call with these arguments would run its clients, and what blocks a faster way."""
+        job = self._job(self._convention.read(args, kwargs, _read_argument))
+        if self._jit_compile:
+            return Explanation("xla", {"vectorized": "jit_compile=True was asked for"})
+        return self._runner.explain(job)
+
+    def convert(self, clients: Any) -> ClientData:
+        """The list of values for the parameter's `{T}@CLIENTS`, converted once for many calls."""
+        parameter = self.type_signature.parameter
+        found = {
+            leaf
+            for leaf in ([] if parameter is None else leaf_types(parameter))
+            if isinstance(leaf, FederatedType) and not leaf.all_equal
+        }
+        if len(found) != 1:
+            raise TypeMismatchError(
+                f"{self.type_signature} takes {len(found)} types of client data, not one; "
+                "name the type with regraft.lowering.ClientData(clients, type)"
+            )
+        return ClientData(clients, found.pop())
 
     def export(self, directory: PathLike) -> None:
         """Writes a SavedModel with a serving signature, as `docs/export.md` describes.
@@ -126,20 +165,27 @@ class Computation:
     def _specs(self) -> list[tf.TensorSpec]:
         return [slot.spec for slot in parameter_slots(self._program.type_signature.parameter)]
 
+    @functools.cached_property
+    def _runner(self) -> Runner:
+        return Runner(self._program, self._concrete, self._way)
+
+    def _job(self, argument: Any) -> Job:
+        clients = count_clients(argument, self.type_signature.parameter, self._num_clients)
+        require_clients(self.type_signature.result, clients)
+        return self._runner.job(argument, clients)
+
     def _run(self, argument: Any) -> Any:
         """The plain result for a plain argument."""
-        parameter, result = self.type_signature.parameter, self.type_signature.result
-        clients = count_clients(argument, parameter, self._num_clients)
-        require_clients(result, clients)
-        arrays = [np.int64(clients)] * self._takes_count
-        arrays += [] if parameter is None else to_arrays(argument, parameter)
-        pairs = zip(arrays, self._specs, strict=True)
+        job = self._job(argument)
+        outputs = self._run_compiled(job) if self._jit_compile else self._runner.run(job)
+        arrays = (output.numpy() for output in outputs)
+        return from_arrays(self.type_signature.result, arrays, job.clients)
+
+    def _run_compiled(self, job: Job) -> list[tf.Tensor]:
         try:
-            outputs = self._concrete(*(tf.constant(array, spec.dtype) for array, spec in pairs))
+            return self._runner.run_general(job)
         except tf.errors.OpError as error:
-            hint = " (under jit_compile=True)" if self._jit_compile else ""
-            raise ExecutionError(summarize(error) + hint) from error
-        return from_arrays(result, (output.numpy() for output in outputs), clients)
+            raise ExecutionError(summarize(error) + " (under jit_compile=True)") from error
 
     def _trace(self, tensors: Any, checks: Checks) -> list[tf.Tensor]:
         parameter, remaining = self.type_signature.parameter, iter(tensors)
@@ -174,6 +220,7 @@ class TracedComputation(Computation):
         self.node = self._source = node
         self._convention = convention
         self._num_clients = None
+        self._way = None
         self._jit_compile = jit_compile
 
 
@@ -188,6 +235,14 @@ def _check_options(num_clients: object, jit_compile: object) -> None:
         raise InvalidValueError(f"num_clients: expected 0 to {2**31 - 1}, got {num_clients}")
 
 
+def _check_way(way: object, jit_compile: object) -> None:
+    if way is not None and (not isinstance(way, str) or way not in WAYS):
+        raise InvalidValueError(f"way: expected one of {', '.join(map(repr, WAYS))}, got {way!r}")
+    if way is not None and jit_compile:
+        raise InvalidValueError("way: jit_compile=True compiles the whole program, in its own way")
+
+
+_read_argument = functools.partial(read_value, shortcut=shortcut)
 _lower_once = functools.lru_cache(maxsize=128)(lower)
 
 

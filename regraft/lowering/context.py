@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from regraft.ast import FunctionType, StructType, Type
 from regraft.lowering.checks import Checks
-from regraft.lowering.columns import Stored, collect
+from regraft.lowering.columns import Stored, collect, row
 from regraft.lowering.layout import choose, fold
 from regraft.lowering.leaves import Value
 
@@ -24,10 +24,14 @@ class Function:
 
 @dataclass(frozen=True)
 class Context:
-    """`clients` is their number. The loops and branches made here may hold checks."""
+    """`clients` is their number. The loops and branches made here may hold checks.
+
+    In a chunk of clients, `first` is how many came before it.
+    """
 
     clients: tf.Tensor
     checks: Checks = field(default_factory=Checks)
+    first: tf.Tensor | int = 0
 
     def require(self, condition: tf.Tensor, message: str, *details: tf.Tensor) -> Any:
         """Fails the run unless `condition` holds. Each `{}` in the message shows one integer.
@@ -48,6 +52,10 @@ class Context:
         columns, failures = collect(count, checked, self._with_failure(declared))
         self.checks.record_rows(failures)
         return columns
+
+    def map_clients(self, compute: Callable[[Value], Value], value: Value, declared: Type) -> Value:
+        """The columns of `compute` of each client's row of `value`."""
+        return self.collect(self.clients, lambda client: compute(row(value, client)), declared)
 
     def tabulate(
         self, length: tf.Tensor, element: Callable[[tf.Tensor], Value], declared: Type

@@ -27,29 +27,32 @@ from regraft.lowering.leaves import Value, dtype_of, require_data
 
 def emit(program: Body, context: Context, argument: Value) -> Value:
     """Adds the program to the graph that is being traced, and gives its result."""
-    return _Emitter(context).call(program, argument)
+    return Emitter(context).call(program, argument)
 
 
-class _Emitter:
+class Emitter:
     def __init__(self, context: Context) -> None:
-        self._context = context
-        self._values: dict[Step, Value] = {}
+        self.context = context
+        self.values: dict[Step, Value] = {}
 
     def call(self, body: Body, argument: Value) -> Value:
-        self._values[body.parameter] = argument
+        self.values[body.parameter] = argument
         for step in body.steps:
-            if isinstance(step.function, int):
-                self._values[step] = self._value(step.argument)[step.function]
-            else:
-                self._values[step] = self._apply(step.function, step.argument)
-        return self._value(body.result)
+            self.run(step)
+        return self.value(body.result)
 
-    def _value(self, term: Term) -> Value:
+    def run(self, step: Step) -> None:
+        if isinstance(step.function, int):
+            self.values[step] = self.value(step.argument)[step.function]
+        else:
+            self.values[step] = self._apply(step.function, step.argument)
+
+    def value(self, term: Term) -> Value:
         match term:
             case Step():
-                return self._values[term]
+                return self.values[term]
             case tuple():
-                return tuple(map(self._value, term))
+                return tuple(map(self.value, term))
             case Body():
                 call = functools.partial(self.call, term)
                 return Function(call, term.type_signature, term.only_selects)
@@ -62,11 +65,11 @@ class _Emitter:
             raise _cannot_lower(function)
         signature: Any = function.type_signature
         _require_operands(signature, _has_kernel(function))
-        value = self._value(argument)
+        value = self.value(argument)
         try:
             if isinstance(function, CompiledComputation):
-                return call_compiled(self._context, function, value)
-            return KERNELS[function.uri](self._context, value, signature)
+                return call_compiled(self.context, function, value)
+            return KERNELS[function.uri](self.context, value, signature)
         except LoweringError as error:
             raise LoweringError(f"{function}: {error}") from error.__cause__
         except RegraftError:

@@ -43,13 +43,10 @@ def _for_each_client(context: Context, function: Function, value: Value) -> Valu
     """Loops even over a value that all clients share, since each client makes its own draws."""
     if function.only_selects:
         return function.call(value)
-    result = function.type_signature.result
-    return context.collect(
-        context.clients, lambda client: function.call(row(value, client)), result
-    )
+    return context.map_clients(function.call, value, function.type_signature.result)
 
 
-def _state_type(step: Function, zero: Type) -> Type:
+def state_type(step: Function, zero: Type) -> Type:
     """A type that holds both the zero of a fold and what each step returns."""
     signature: Any = step.type_signature
     roomy = signature.result.is_assignable_from(zero)
@@ -64,7 +61,7 @@ def _aggregate(context: Context, argument: Value, signature: Any) -> Value:
         context.clients,
         lambda state, client: accumulate.call((state, row(value, client))),
         zero,
-        _state_type(accumulate, signature.parameter.elements[1]),
+        state_type(accumulate, signature.parameter.elements[1]),
     )
     return report.call(total)
 
@@ -73,15 +70,15 @@ def _select(context: Context, argument: Value, signature: Any) -> Value:
     """The largest key is not enforced: as in TFF, a bad key fails only if the function does."""
     all_keys, _, value, function = argument
 
-    def select(client: tf.Tensor) -> Stored:
-        keys = require_dtype(row(all_keys, client), tf.int32)
+    def select(keys: tf.Tensor) -> Stored:
+        require_dtype(keys, tf.int32)
         return context.tabulate(
             tf.size(keys, tf.int64),
             lambda index: function.call((value, tf.gather(keys, index))),
             function.type_signature.result,
         )
 
-    return context.collect(context.clients, select, signature.result.member)
+    return context.map_clients(select, all_keys, signature.result.member)
 
 
 def _sequence_map(context: Context, argument: Value, signature: Any) -> Value:
@@ -101,7 +98,7 @@ def _sequence_reduce(context: Context, argument: Value, signature: Any) -> Value
         stored.length,
         lambda state, index: function.call((state, stored.element(index))),
         zero,
-        _state_type(function, signature.parameter.elements[1]),
+        state_type(function, signature.parameter.elements[1]),
     )
 
 

@@ -92,3 +92,15 @@ def run_grappler(graph: Any, kept: list[str], config: Any) -> Any:
     meta_graph = tf.compat.v1.MetaGraphDef(graph_def=graph)
     meta_graph.collection_def["train_op"].node_list.value[:] = kept
     return tf_optimizer.OptimizeGraph(config, meta_graph)
+
+
+def function_graph(graph: tf.Graph, name: str) -> tf.Graph:
+    """The traced graph of a function that an op of `graph` names."""
+    while (function := graph._get_function(name)) is None:
+        graph = graph.outer_graph
+    return function.graph
+
+
+def call_flat(function: Any, tensors: list[tf.Tensor]) -> Any:
+    """Calls a concrete function on tensors that are known to fit, without binding them again."""
+    return function._call_flat(tensors, function.captured_inputs)

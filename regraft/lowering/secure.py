@@ -59,7 +59,7 @@ def _first_broken(setting: tf.Tensor, broken: tf.Tensor) -> tf.Tensor:
 def _bounded_total(context: Context, uri: str, values: tf.Tensor, bound: tf.Tensor) -> tf.Tensor:
     over = _exceeds(values, bound)
     counts = tf.reduce_sum(tf.cast(over, tf.int32), tf.range(1, tf.rank(over)))
-    first_client = tf.argmax(tf.pad(tf.minimum(counts, 1), [[0, 1]]))
+    first_client = context.first + tf.argmax(tf.pad(tf.minimum(counts, 1), [[0, 1]]))
     message = uri + ": client {} has a value above the bound {}"
     with context.require(~tf.reduce_any(over), message, first_client, _first_broken(bound, over)):
         return tf.reduce_sum(values, 0)

@@ -104,7 +104,7 @@ def test_xla_gives_the_recorded_answer(name):
 def test_a_failure_in_a_graph_has_a_short_message():
     with pytest.raises(ExecutionError) as caught:
         lower(function(clients(INT), lambda xs: mapped(checked, xs)))([1, -1])
-    assert str(caught.value) == "assertion failed: [not positive]"
+    assert str(caught.value) == "assertion failed: [not positive] (in the work of client 1)"
     with pytest.raises(ExecutionError) as caught:
         lower(function(INTS, lambda xs: apply(lambda x: tf.gather(x, [5]), INTS, xs)))([1])
     assert str(caught.value) == "indices[0] = 5 is not in [0, 1)"

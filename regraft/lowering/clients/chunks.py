@@ -1,0 +1,209 @@
+"""Emitting a program so that only one chunk of clients is at work at a time."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import tensorflow as tf
+
+from regraft.ast import FederatedType, StructType, Type
+from regraft.lowering.clients.partials import Partial, partial
+from regraft.lowering.clients.phases import Phase, has_work, schedule, steps_of
+from regraft.lowering.columns import Column, Streams, column_tensors, read_columns
+from regraft.lowering.context import Context
+from regraft.lowering.dataflow import Body, Step
+from regraft.lowering.emit import Emitter
+from regraft.lowering.layout import from_tensors, specs, to_tensors
+from regraft.lowering.leaves import Value, conform
+
+Tensors = list[tf.Tensor]
+
+
+@dataclass(frozen=True, eq=False)
+class Window(Column):
+    """The rows of a column from `first` on."""
+
+    column: Column
+    first: tf.Tensor
+
+    def row(self, index: tf.Tensor) -> Any:
+        return self.column.row(self.first + index)
+
+    def tensors(self, declared: Any, start: tf.Tensor, stop: tf.Tensor) -> Tensors | None:
+        return self.column.tensors(declared, self.first + start, self.first + stop)
+
+
+def map_columns(change: Callable[[Column], Column], value: Value) -> Value:
+    if isinstance(value, tuple):
+        return tuple(map_columns(change, field) for field in value)
+    return change(value) if isinstance(value, Column) else value
+
+
+class ChunkEmitter(Emitter):
+    """`size` clients make a chunk, and there is at least one client.
+
+    If there is a variable `progress`, it holds the first client of the chunk at work, or -1.
+    """
+
+    def __init__(self, context: Context, size: tf.Tensor, progress: tf.Variable | None) -> None:
+        super().__init__(context)
+        self._size = size
+        self._progress = progress
+
+    def call(self, body: Body, argument: Value) -> Value:
+        if not has_work(body):
+            return super().call(body, argument)
+        self.values[body.parameter] = argument
+        waits: list[Any] = []
+        for phase in schedule(body):
+            with tf.control_dependencies(waits):
+                for step in phase.before:
+                    self.run(step)
+                if phase.work:
+                    waits = self._run_chunks(phase)
+        return self.value(body.result)
+
+    def _run_chunks(self, phase: Phase) -> list[Any]:
+        """Gives what later steps have to wait for, if progress is to be told apart from them."""
+        whole, outside = self.context, self.values
+        partials = [partial(step, whole, self.value) for step in phase.aggregates]
+        declared = StructType([each.declared for each in partials])
+        keeper = _Keeper()
+
+        def flatten(totals: Value) -> Tensors:
+            return list(map(conform, to_tensors(totals, declared, whole.clients), specs(declared)))
+
+        def chunk(first: tf.Tensor, *totals: tf.Tensor) -> tuple[Tensors, Tensors]:
+            with tf.control_dependencies(self._mark(first)):
+                count = tf.minimum(self._size, whole.clients - first)
+            self.context = dataclasses.replace(whole, clients=count, first=first)
+            self.values = outside | _windows(phase, outside, first)
+            try:
+                added = self._run_chunk(phase, partials, from_tensors(declared, iter(totals)))
+                for step in phase.kept:
+                    keeper.keep(step, self.values[step], count)
+                return flatten(added), keeper.tensors
+            finally:
+                self.context, self.values = whole, outside
+
+        traced = tf.function(chunk, autograph=False).get_concrete_function(
+            tf.TensorSpec([], tf.int64), *specs(declared)
+        )
+        start = flatten(tuple(each.start for each in partials))
+        totals, kept = self._loop(traced, start, specs(declared))
+        with tf.control_dependencies([*totals, *kept]):
+            waits = self._mark(tf.constant(-1, tf.int64))
+        with tf.control_dependencies(waits):
+            outside.update(keeper.restore(iter(kept)))
+            finished = zip(partials, from_tensors(declared, iter(totals)), strict=True)
+            for step, (each, total) in zip(phase.aggregates, finished, strict=True):
+                outside[step] = each.finish(total)
+        return waits
+
+    def _run_chunk(self, phase: Phase, partials: list[Partial], totals: Value) -> Value:
+        for step in phase.work:
+            self.run(step)
+        return tuple(
+            each.add(self.context, total, self.value(step.argument))
+            for step, each, total in zip(phase.aggregates, partials, totals, strict=True)
+        )
+
+    def _mark(self, client: tf.Tensor) -> list[Any]:
+        return [] if self._progress is None else [self._progress.assign(client, read_value=False)]
+
+    def _loop(self, traced: Any, start: Tensors, carried: list[Any]) -> tuple[Tensors, Tensors]:
+        """The final totals, and each kept tensor joined over the chunks."""
+        chunks = tf.cast((self.context.clients + self._size - 1) // self._size, tf.int32)
+        _, parts = traced.structured_outputs
+
+        def step(index: tf.Tensor, totals: Tensors, arrays: list[Any]) -> Any:
+            totals, kept = traced(tf.cast(index, tf.int64) * self._size, *totals)
+            written = [array.write(index, part) for array, part in zip(arrays, kept, strict=True)]
+            return index + 1, list(map(conform, totals, carried)), written
+
+        shapes = [tf.TensorShape([None]).concatenate(part.shape[1:]) for part in parts]
+        empty = [
+            tf.TensorArray(part.dtype, chunks, infer_shape=False, element_shape=shape)
+            for part, shape in zip(parts, shapes, strict=True)
+        ]
+        scalar = tf.TensorShape([])
+        _, totals, arrays = tf.while_loop(
+            lambda index, *_: index < chunks,
+            step,
+            (0, start, empty),
+            shape_invariants=(scalar, [spec.shape for spec in carried], [None] * len(empty)),
+            parallel_iterations=1 if self._progress is not None else CHUNKS_AT_ONCE,
+        )
+        joined = [array.concat() for array in arrays]
+        for tensor, shape in zip(joined, shapes, strict=True):
+            tensor.set_shape(shape)
+        return list(totals), joined
+
+
+CHUNKS_AT_ONCE = 2
+
+
+def _windows(phase: Phase, values: dict[Step, Value], first: tf.Tensor) -> dict[Step, Value]:
+    """The values that a phase takes from earlier ones, cut to the chunk."""
+    used = steps_of(tuple(step.argument for step in (*phase.work, *phase.aggregates)))
+    cut = functools.partial(map_columns, lambda column: Window(column, first))
+    return {step: cut(values[step]) for step in used if step in values}
+
+
+class _Keeper:
+    """Takes values out of the loop over chunks, as the `tensors` that are to be joined."""
+
+    def __init__(self) -> None:
+        self.tensors: Tensors = []
+        self._values: dict[Step, Value] = {}
+        self._columns: dict[int, _Joined] = {}
+
+    def keep(self, step: Step, value: Value, count: tf.Tensor) -> None:
+        self._values[step] = self._keep(value, _type_of(step), count)
+
+    def _keep(self, value: Value, declared: Any, count: tf.Tensor) -> Value:
+        if isinstance(declared, FederatedType):
+            declared = declared.member
+        if isinstance(declared, StructType):
+            pairs = zip(value, declared.elements, strict=True)
+            return tuple(self._keep(*pair, count) for pair in pairs)
+        if isinstance(value, Window):
+            return value.column
+        is_literal = getattr(value, "graph", None) is tf.compat.v1.get_default_graph()
+        if not isinstance(value, Column) and not is_literal:
+            return value
+        if id(value) not in self._columns:
+            if isinstance(value, Streams):
+                self.tensors.append(value.variants)
+            else:
+                self.tensors += column_tensors(value, declared, tf.constant(0, tf.int64), count)
+            self._columns[id(value)] = _Joined(value, declared)
+        return self._columns[id(value)]
+
+    def restore(self, tensors: Iterator[tf.Tensor]) -> dict[Step, Value]:
+        columns = {each: each.read(tensors) for each in self._columns.values()}
+
+        def restored(value: Value) -> Value:
+            if isinstance(value, tuple):
+                return tuple(map(restored, value))
+            return columns[value] if isinstance(value, _Joined) else value
+
+        return {step: restored(value) for step, value in self._values.items()}
+
+
+@dataclass(frozen=True, eq=False)
+class _Joined:
+    chunk: Any
+    declared: Type
+
+    def read(self, tensors: Iterator[tf.Tensor]) -> Value:
+        if isinstance(self.chunk, Streams):
+            return Streams(self.chunk.element_type, next(tensors))
+        return read_columns(self.declared, tensors)
+
+
+def _type_of(step: Any) -> Any:
+    """Work gives one placed value, so it is never selected from."""
+    return step.function.type_signature.result

@@ -1,0 +1,111 @@
+"""The context in which a map over clients takes a faster way if it can, and says if it cannot."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import tensorflow as tf
+
+from regraft.ast import Type
+from regraft.lowering.clients import xla
+from regraft.lowering.clients.chunks import Window, map_columns
+from regraft.lowering.clients.operations import Blocked, Routine, count_ops, read_routine
+from regraft.lowering.clients.vectorizing import Footprint, footprint, vectorize
+from regraft.lowering.columns import (
+    Column,
+    Ragged,
+    Reshaped,
+    Sequences,
+    collect,
+    join_traced,
+    row,
+    trace_row,
+)
+from regraft.lowering.context import Context
+from regraft.lowering.failures import summarize
+from regraft.lowering.leaves import Value
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What became of one map. `ops` says how much of the clients' work it is."""
+
+    ops: int
+    obstacle: str | None
+    footprint: Footprint = field(default_factory=Footprint)
+
+
+@dataclass(frozen=True)
+class WayContext(Context):
+    way: str = "loop"
+    outcomes: list[Outcome] = field(default_factory=list)
+
+    def map_clients(self, compute: Callable[[Value], Value], value: Value, declared: Type) -> Value:
+        if self.way == "loop":
+            return super().map_clients(compute, value, declared)
+        columns = map_columns(_gathering if self.way == "vectorized" else xla.regular, value)
+        return collect(self.clients, lambda i: compute(row(columns, i)), declared, self._join)
+
+    def _join(self, count: tf.Tensor, compute: Any) -> list[tf.Tensor]:
+        traced = trace_row(compute)
+        ops = count_ops(traced.graph)
+        try:
+            routine = read_routine(traced.graph)
+            if any(edge.shape[:1] != [1] or None in edge.shape for edge in routine.outputs):
+                raise Blocked("the clients' results are sequences, or differ in shape")
+            if any(edge.dtype == tf.variant for edge in routine.outputs):
+                raise Blocked("the work gives a tf.data pipeline")
+            joined = self._attempt(routine, count, traced.captured_inputs)
+        except Blocked as obstacle:
+            self.outcomes.append(Outcome(ops, str(obstacle)))
+            return join_traced(count, traced)
+        self.outcomes.append(Outcome(ops, None, footprint(routine)))
+        return joined
+
+    def _attempt(self, routine: Routine, count: tf.Tensor, captured: Any) -> list[tf.Tensor]:
+        """In a function of its own, so that a failed attempt leaves nothing behind."""
+        stacked = vectorize if self.way == "vectorized" else xla.compiled_loop
+
+        def run() -> list[tf.Tensor]:
+            pairs = zip(stacked(routine, count, captured), routine.outputs, strict=True)
+            return [_without_row_axis(rows, edge.shape) for rows, edge in pairs]
+
+        try:
+            return list(tf.function(run, autograph=False).get_concrete_function()())
+        except (ValueError, TypeError, tf.errors.OpError) as error:
+            raise Blocked(f"TensorFlow refused it: {summarize(error)}") from error
+
+
+def _without_row_axis(rows: tf.Tensor, shape: tf.TensorShape) -> tf.Tensor:
+    rows.set_shape([None, *shape])
+    return tf.squeeze(rows, 1)
+
+
+@dataclass(frozen=True, eq=False)
+class _Gathered(Column):
+    """Reads a row by its length, on which clients can agree, and not by its bounds."""
+
+    column: Ragged
+
+    def row(self, index: tf.Tensor) -> tf.Tensor:
+        items = tf.range(tf.gather(self.column.lengths, index))
+        return tf.gather(self.column.values, self.column.offset(index) + items)
+
+    def tensors(self, declared: Any, start: tf.Tensor, stop: tf.Tensor) -> list[tf.Tensor] | None:
+        return self.column.tensors(declared, start, stop)
+
+
+def _gathering(column: Column) -> Column:
+    match column:
+        case Window():
+            return Window(_gathering(column.column), column.first)
+        case Reshaped():
+            return Reshaped(column.declared, _gathering(column.flat), _gathering(column.shapes))
+        case Ragged():
+            return _Gathered(column)
+        case Sequences():
+            sequences = copy.copy(column)
+            sequences.elements = map_columns(_gathering, column.elements)
+            return sequences
+    return column

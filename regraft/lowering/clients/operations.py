@@ -1,0 +1,153 @@
+"""One client's work, read from its traced function: calls inlined, and only what is needed.
+
+The faster ways to run clients rewrite this form, which is the very graph that the loop runs.
+"""
+
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import tensorflow as tf
+
+from regraft.lowering.graphs.library import CALLS, MUST_COMPILE
+from regraft.lowering.graphs.nodes import registered
+from regraft.lowering.private import function_graph
+
+LOOPS = ("While", "StatelessWhile")
+BRANCHES = ("If", "StatelessIf", "Case", "StatelessCase")
+SHAPED_DRAWS = ("RandomUniform", "RandomUniformInt", "RandomStandardNormal", "TruncatedNormal")
+DRAWS = (*SHAPED_DRAWS, "RandomShuffle", "Multinomial", "RandomGamma", "RandomPoissonV2")
+
+
+class Blocked(Exception):
+    """Why a faster way cannot run this work."""
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Edge:
+    """A tensor of one client."""
+
+    dtype: tf.DType
+    shape: tf.TensorShape
+
+
+@dataclass(eq=False)
+class Op:
+    """`routines` are the condition and body of a loop, or the branches in the order of an index."""
+
+    kind: str
+    source: tf.Operation
+    inputs: list[Edge]
+    outputs: list[Edge]
+    routines: list["Routine"]
+
+    @functools.cached_property
+    def has_effect(self) -> bool:
+        """Whether it runs even if its outputs are unused."""
+        if self.routines:
+            return any(op.has_effect for routine in self.routines for op in routine.ops)
+        return is_stateful(self.kind) and self.kind not in DRAWS
+
+    @functools.cached_property
+    def carried(self) -> list[int]:
+        """The positions of the inputs that a loop changes."""
+        body = self.routines[1]
+        return [i for i, edge in enumerate(body.inputs) if body.outputs[i] is not edge]
+
+    def copy(self, inputs: Sequence[tf.Tensor], **integers: int) -> list[tf.Tensor]:
+        """The same op on other inputs, and with other values for some integer attributes."""
+        attributes = {key: each for key, each in self.source.node_def.attr.items() if key[0] != "_"}
+        attributes.update({key: tf.compat.v1.AttrValue(i=each) for key, each in integers.items()})
+        graph = tf.compat.v1.get_default_graph()
+        return list(graph.create_op(self.kind, list(inputs), attrs=attributes).outputs)
+
+
+@dataclass(eq=False)
+class Routine:
+    inputs: list[Edge]
+    ops: list[Op]
+    outputs: list[Edge]
+    plans: dict[Any, Any] = field(default_factory=dict)
+
+    def all_ops(self) -> Iterator[Op]:
+        for op in self.ops:
+            yield op
+            for routine in op.routines:
+                yield from routine.all_ops()
+
+
+def is_stateful(kind: str) -> bool:
+    definition = registered(kind)
+    return definition is None or bool(definition.is_stateful)
+
+
+def read_routine(graph: Any) -> Routine:
+    """The inputs are those of the function, and then what it captured."""
+    inputs = [Edge(tensor.dtype, tensor.shape) for tensor in graph.inputs]
+    ops: list[Op] = []
+    outputs = _inline(graph, inputs, ops)
+    needed, kept = set(outputs), []
+    for op in reversed(ops):
+        if op.has_effect or not needed.isdisjoint(op.outputs):
+            needed.update(op.inputs)
+            kept.append(op)
+    return Routine(inputs, kept[::-1], outputs)
+
+
+def _inline(graph: Any, arguments: list[Edge], ops: list[Op]) -> list[Edge]:
+    """Control edges are dropped: `tf.function` orders the stateful ops of the new graph again."""
+    edges = dict(zip(map(id, graph.inputs), arguments, strict=True))
+    for source in graph.get_operations():
+        kind = source.type
+        if kind == "NoOp" or (kind == "Placeholder" and id(source.outputs[0]) in edges):
+            continue
+        inputs = [edges[id(tensor)] for tensor in source.inputs]
+        if kind in ("Identity", "IdentityN"):
+            outputs = inputs
+        elif kind in CALLS:
+            outputs = _inline_call(source, inputs, ops)
+        else:
+            outputs = [Edge(tensor.dtype, tensor.shape) for tensor in source.outputs]
+            routines = [read_routine(function_graph(graph, name)) for name in _callees(source)]
+            ops.append(Op(kind, source, inputs, outputs, routines))
+            if kind in LOOPS:
+                carried = set(ops[-1].carried)
+                outputs = [outputs[i] if i in carried else edge for i, edge in enumerate(inputs)]
+        edges.update(zip(map(id, source.outputs), outputs, strict=True))
+    return [edges[id(tensor)] for tensor in graph.outputs]
+
+
+def _inline_call(call: tf.Operation, arguments: list[Edge], ops: list[Op]) -> list[Edge]:
+    attributes = call.node_def.attr
+    if MUST_COMPILE in attributes and attributes[MUST_COMPILE].b:
+        raise Blocked("a part of the work asks to be compiled by XLA on its own")
+    return _inline(function_graph(call.graph, attributes["f"].func.name), arguments, ops)
+
+
+def count_ops(graph: Any) -> int:
+    callees = (name for op in graph.get_operations() for name in _callees(op))
+    inner = sum(count_ops(function_graph(graph, name)) for name in callees)
+    return len(graph.get_operations()) + inner
+
+
+def _callees(op: tf.Operation) -> list[str]:
+    if op.type in CALLS:
+        return [op.get_attr("f").name]
+    if op.type in LOOPS:
+        return [op.get_attr(key).name for key in ("cond", "body")]
+    if op.type in ("If", "StatelessIf"):
+        return [op.get_attr(key).name for key in ("else_branch", "then_branch")]
+    return [each.name for each in op.get_attr("branches")] if op.type in BRANCHES else []
+
+
+def select(selector: tf.Tensor, branches: Sequence[Any]) -> list[tf.Tensor]:
+    """Runs the branch of an `If` (two, by a boolean) or of a `Case`. Each gives a list."""
+
+    def padded(branch: Any) -> Any:  # TensorFlow refuses a branch without results.
+        return lambda: [*branch(), tf.constant(False)]
+
+    traced = list(map(padded, branches))
+    if selector.dtype == tf.bool:
+        return list(tf.nest.flatten(tf.cond(selector, traced[1], traced[0])))[:-1]
+    return list(tf.nest.flatten(tf.switch_case(selector, traced)))[:-1]

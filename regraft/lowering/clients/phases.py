@@ -1,0 +1,91 @@
+"""Ordering a body's steps so that clients' work, and its aggregation, can go chunk by chunk."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from regraft.ast import Intrinsic
+from regraft.lowering.clients.partials import can_add_up
+from regraft.lowering.dataflow import Body, Step, Term
+
+_MAPS = ("federated_map", "federated_eval_at_clients")
+_SELECTS = ("federated_select", "federated_secure_select")
+_GENERIC = ("generic_plus", "generic_multiply", "generic_divide")
+
+
+@dataclass
+class Phase:
+    """`before` runs once. Then `work` runs, and `aggregates` advance, for each chunk of clients.
+
+    `kept` is the work whose values for all clients are needed afterwards.
+    """
+
+    before: list[Step] = field(default_factory=list)
+    work: list[Step] = field(default_factory=list)
+    aggregates: list[Step] = field(default_factory=list)
+    kept: list[Step] = field(default_factory=list)
+
+
+def schedule(body: Body) -> list[Phase]:
+    """Each step is in the earliest phase that has its inputs."""
+    phases = [Phase()]
+    whole: dict[Step, int] = {}  # The first phase that has a step's whole value.
+    chunked: dict[Step, int] = {}  # The phase in which a step is work.
+    kept: set[Step] = set()
+    for step in body.steps:
+        inputs = list(steps_of(step.argument))
+        number = max((chunked.get(each, whole.get(each, 0)) for each in inputs), default=0)
+        in_chunks = any(chunked.get(each) == number for each in inputs)
+        if is_work(step) or (in_chunks and _only_moves(step)):
+            chunked[step], whole[step] = number, number + 1
+            phases[number].work.append(step)
+        elif in_chunks and can_add_up(step):
+            whole[step] = number + 1
+            phases[number].aggregates.append(step)
+        else:
+            number = whole[step] = number + in_chunks
+            phases[number].before.append(step)
+        kept.update(each for each in inputs if chunked.get(each, number) < number)
+        phases += [Phase()] * (whole[step] == len(phases))
+    kept.update(steps_of(body.result))
+    for phase in phases:
+        phase.kept = [step for step in phase.work if step in kept]
+    return phases
+
+
+def steps_of(term: Term) -> Iterator[Step]:
+    """The steps that a term mentions, in the functions that it holds too."""
+    stack, seen = [term], set()
+    while stack:
+        term = stack.pop()
+        if id(term) in seen:
+            continue
+        seen.add(id(term))
+        if isinstance(term, Step):
+            yield term
+        elif isinstance(term, Body):
+            stack += [term.result, *(step.argument for step in term.steps)]
+        elif isinstance(term, tuple):
+            stack += term
+
+
+def has_work(body: Body) -> bool:
+    return any(map(is_work, body.steps))
+
+
+def _uri(step: Step) -> str | None:
+    return step.function.uri if isinstance(step.function, Intrinsic) else None
+
+
+def is_work(step: Step) -> bool:
+    """Whether it computes something for each client."""
+    if _uri(step) in _GENERIC:
+        result = getattr(step.function, "type_signature").result  # noqa: B009
+        return getattr(result, "all_equal", True) is False
+    return _uri(step) in _SELECTS or (_uri(step) in _MAPS and not _only_moves(step))
+
+
+def _only_moves(step: Step) -> bool:
+    if _uri(step) in _MAPS:
+        function = step.argument[0] if isinstance(step.argument, tuple) else step.argument
+        return isinstance(function, Body) and function.only_selects
+    return _uri(step) == "federated_zip_at_clients"

@@ -1,0 +1,258 @@
+"""Running a program from Python: choosing a way, tracing it once, and falling back to the loop."""
+
+import functools
+import math
+import re
+import threading
+from dataclasses import dataclass
+from typing import Any
+
+import tensorflow as tf
+
+from regraft.ast import CompiledComputation, FederatedType, SequenceType, Type
+from regraft.errors import ExecutionError, LoweringError
+from regraft.lowering.arrays import to_arrays
+from regraft.lowering.clients.choosing import WAYS, Explanation, chunk_size, drawback
+from regraft.lowering.clients.chunks import ChunkEmitter
+from regraft.lowering.clients.data import Extent, converted
+from regraft.lowering.clients.mapping import Outcome, WayContext
+from regraft.lowering.clients.phases import is_work
+from regraft.lowering.clients.vectorizing import Footprint
+from regraft.lowering.clients.xla import DOUBT
+from regraft.lowering.dataflow import Body, Step, needed_terms
+from regraft.lowering.draws import draws
+from regraft.lowering.failures import summarize
+from regraft.lowering.layout import (
+    CLIENT_COUNT,
+    COUNT,
+    from_tensors,
+    parameter_slots,
+    specs,
+    to_tensors,
+)
+from regraft.lowering.leaves import leaf_types, leaves
+from regraft.lowering.private import call_flat
+
+Tensors = list[tf.Tensor]
+
+_MOST_XLA_SHAPES = 8
+_NAMED_CLIENT = re.compile(r"^federated_secure_\w+: client (\d+) ")
+
+
+@dataclass(frozen=True)
+class Job:
+    """The argument of one call, as the tensors of its layout."""
+
+    clients: int
+    tensors: Tensors
+    extent: Extent
+
+
+@dataclass(frozen=True)
+class _Route:
+    """The program traced for one way: a function of a count, a chunk's size, and the argument."""
+
+    function: Any
+    obstacle: str | None
+    footprint: Footprint
+
+
+class Runner:
+    """`general` is the whole program as one loop, which small jobs run as it is.
+
+    `way` forces a way. Every method may be called from several threads at once.
+    """
+
+    def __init__(self, program: Body, general: Any, way: str | None) -> None:
+        self._program = program
+        self._general = general
+        self._way = way
+        self._parameter = parameter = program.type_signature.parameter
+        self._takes_count = CLIENT_COUNT in parameter_slots(parameter)
+        self._specs = [] if parameter is None else specs(parameter)
+        terms = list(needed_terms(program))
+        work = [term for term in terms if isinstance(term, Step) and is_work(term)]
+        self._has_work = bool(work)
+        self._client_bytes = max((_largest_tensor(_result(step)) for step in work), default=0)
+        self._graphs = [term for term in terms if isinstance(term, CompiledComputation)]
+        self._lock = threading.RLock()
+        self._routes: dict[str, _Route] = {}
+        self._failed: dict[str, str] = {}
+        self._xla_shapes: set[Any] = set()
+
+    def job(self, argument: Any, clients: int) -> Job:
+        """`argument` is what `read_value` gave."""
+        tensors, extent = [], Extent(clients)
+        for value, leaf in [] if self._parameter is None else leaves(argument, self._parameter):
+            if isinstance(leaf, FederatedType) and not leaf.all_equal:
+                held, more = converted(value, leaf)
+                tensors += held
+                extent |= more
+            else:
+                for array in to_arrays(value, leaf):
+                    tensors.append(tf.constant(array, self._specs[len(tensors)].dtype))
+        return Job(clients, tensors, extent)
+
+    def explain(self, job: Job) -> Explanation:
+        blocked: dict[str, str] = {}
+        for way in WAYS[:-1]:
+            if (obstacle := self._obstacle(way, job)) is None:
+                return Explanation(way, blocked)
+            blocked[way] = obstacle
+        return Explanation("loop", blocked)
+
+    def run(self, job: Job) -> Tensors:
+        """The loop has the last word: whatever fails in a faster way is run again by it."""
+        way = self.explain(job).way
+        if way == "loop":
+            return self._loop(job)
+        try:
+            return self._call(way, job)
+        except tf.errors.OpError as error:
+            cause = summarize(error)
+            if way == "vectorized" and "assertion failed" in error.message and self._draws:
+                raise _failure(error) from error  # To run it again would be to draw again.
+        results = self._loop(job)
+        if cause != DOUBT:
+            self._failed[way] = f"it failed where the loop did not: {cause}"
+        return results
+
+    def run_general(self, job: Job) -> Tensors:
+        count = [tf.constant(job.clients, tf.int64)] if self._takes_count else []
+        return list(call_flat(self._general, count + job.tensors))
+
+    def _obstacle(self, way: str, job: Job) -> str | None:
+        if not self._has_work or not job.clients:
+            return "there is no work for clients"
+        if self._way not in (None, way):
+            return f"way={self._way!r} was asked for"
+        if way == "xla" and job.extent.shapes > 1:
+            return "batches differ in shape"
+        if not self._way and (reason := drawback(way, job.extent, self._client_bytes)):
+            return reason
+        if reason := self._failed.get(way) or self._route(way).obstacle:
+            return reason
+        if not self._way and (reason := drawback(way, job.extent, self._bytes(way, job))):
+            return reason
+        return self._too_many_shapes(job) if way == "xla" else None
+
+    def _too_many_shapes(self, job: Job) -> str | None:
+        """XLA compiles anew for each shape of a batch, and each doubling of their number."""
+        shapes = (
+            (job.clients - 1).bit_length(),
+            (job.extent.steps - 1).bit_length(),
+            job.extent.widest,
+        )
+        with self._lock:
+            if len(self._xla_shapes) < _MOST_XLA_SHAPES:
+                self._xla_shapes.add(shapes)
+            if shapes in self._xla_shapes:
+                return None
+        return f"it has been compiled for {_MOST_XLA_SHAPES} other sizes of data already"
+
+    def _bytes(self, way: str, job: Job) -> int:
+        return max(self._client_bytes, self._route(way).footprint.size(job.extent.widest))
+
+    def _call(self, way: str, job: Job) -> Tensors:
+        size = chunk_size(way, job.clients, self._bytes(way, job))
+        return _call(self._route(way).function, job, size)
+
+    def _loop(self, job: Job) -> Tensors:
+        try:
+            if not self._has_work or not job.clients:
+                return self.run_general(job)
+            if chunk_size("loop", job.clients, self._client_bytes) == job.clients:
+                return self.run_general(job)
+            return self._call("loop", job)
+        except tf.errors.OpError as error:
+            failure = _failure(error)
+            if failure.client is None and (client := self._blame(job, str(failure))) is not None:
+                failure = ExecutionError(f"{failure} (in the work of client {client})")
+                failure.client = client
+            raise failure from error
+
+    def _blame(self, job: Job, message: str) -> int | None:
+        """Runs the clients one at a time, to see in whose turn the same failure comes."""
+        is_ours = all(graph.runtime == "tensorflow" for graph in self._graphs)
+        if not (self._has_work and job.clients and is_ours):  # Other runtimes may have effects.
+            return None
+        with self._lock:
+            function, progress = self._one_at_a_time
+            progress.assign(-1)
+            try:
+                _call(function, job, 1)
+            except tf.errors.OpError as error:
+                if progress >= 0 and summarize(error) == message:
+                    return int(progress)
+        return None
+
+    @functools.cached_property
+    def _draws(self) -> bool:
+        return any(draws(graph.payload) for graph in self._graphs)
+
+    @functools.cached_property
+    def _one_at_a_time(self) -> tuple[Any, tf.Variable]:
+        progress = tf.Variable(-1, dtype=tf.int64, trainable=False)
+        return self._trace("loop", [], progress), progress
+
+    def _route(self, way: str) -> _Route:
+        if way not in self._routes:
+            with self._lock:
+                if way not in self._routes:
+                    self._routes[way] = self._make_route(way)
+        return self._routes[way]
+
+    def _make_route(self, way: str) -> _Route:
+        """A way counts as blocked if the largest map is; any other map just loops on its own."""
+        outcomes: list[Outcome] = []
+        try:
+            function = self._trace(way, outcomes, None)
+        except LoweringError as error:
+            if way == "loop":
+                raise
+            return _Route(None, str(error), Footprint())
+        largest = max(outcomes, key=lambda outcome: outcome.ops, default=Outcome(0, None))
+        footprints = (outcome.footprint for outcome in outcomes)
+        return _Route(
+            function, largest.obstacle, functools.reduce(Footprint.__or__, footprints, Footprint())
+        )
+
+    def _trace(self, way: str, outcomes: list[Outcome], progress: tf.Variable | None) -> Any:
+        parameter, result = self._parameter, self._program.type_signature.result
+
+        def trace(clients: tf.Tensor, size: tf.Tensor, *tensors: tf.Tensor) -> Tensors:
+            argument = None if parameter is None else from_tensors(parameter, iter(tensors))
+            emitter = ChunkEmitter(WayContext(clients, way=way, outcomes=outcomes), size, progress)
+            return to_tensors(emitter.call(self._program, argument), result, clients)
+
+        with tf.init_scope():
+            function = tf.function(trace, autograph=False)
+            return function.get_concrete_function(COUNT, COUNT, *self._specs)
+
+
+def _call(function: Any, job: Job, size: int) -> Tensors:
+    counts = [tf.constant(count, tf.int64) for count in (job.clients, size)]
+    return list(call_flat(function, counts + job.tensors))
+
+
+def _failure(error: Exception) -> ExecutionError:
+    failure = ExecutionError(summarize(error))
+    if named := _NAMED_CLIENT.match(str(failure)):
+        failure.client = int(named[1])
+    return failure
+
+
+def _result(step: Any) -> Type:
+    declared: Type = step.function.type_signature.result.member
+    return declared
+
+
+def _largest_tensor(declared: Type) -> int:
+    """In bytes, counting an unknown dimension, and a sequence, as one."""
+    sizes = (
+        _largest_tensor(leaf.element)
+        if isinstance(leaf, SequenceType)
+        else math.prod(size or 1 for size in leaf.shape or ()) * leaf.dtype.itemsize
+        for leaf in leaf_types(declared)
+    )
+    return max(sizes, default=0)

@@ -1,0 +1,61 @@
+"""The table of rules, and applying one op to many clients."""
+
+import functools
+
+import tensorflow as tf
+
+from regraft.lowering.clients.operations import DRAWS, Op
+from regraft.lowering.clients.vectorizing import arithmetic, indexing, layers, lists, shapes
+from regraft.lowering.clients.vectorizing.calls import Call, Rule, Unsuited
+from regraft.lowering.columns import join
+from regraft.lowering.graphs.nodes import registered
+
+RULES: dict[str, Rule] = {
+    **arithmetic.RULES,
+    **indexing.RULES,
+    **layers.RULES,
+    **lists.RULES,
+    **shapes.RULES,
+}
+
+_SHAPING = {
+    *("shape", "dims", "size", "multiples", "paddings", "perm", "axis", "dim", "dimension"),
+    *("reduction_indices", "start", "limit", "delta", "begin", "end", "strides", "depth", "k"),
+    *("num_segments", "size_splits", "split_dim", "input_sizes", "filter_sizes", "s0", "s1"),
+    *("num_samples", "output_shape", "element_shape", "num_elements", "max_num_elements", "index"),
+}
+
+
+def shaping_inputs(op: Op) -> list[int]:
+    """The positions of the inputs whose values, not just shapes, decide the outputs' shapes."""
+    return [-1] if op.kind == "ConcatV2" else _shaping_inputs(op.kind)
+
+
+@functools.cache
+def _shaping_inputs(kind: str) -> list[int]:
+    arguments = getattr(registered(kind), "input_arg", ())
+    if any(each.number_attr or each.type_list_attr for each in arguments):
+        return []
+    return [position for position, each in enumerate(arguments) if each.name in _SHAPING]
+
+
+def apply(call: Call) -> list[tf.Tensor]:
+    kind = call.op.kind
+    if kind not in DRAWS and not any(each.varies for each in call.lanes):
+        return call.op.copy(call.tensors)
+    try:
+        if kind in RULES:
+            return list(tf.nest.flatten(RULES[kind](call)))
+    except Unsuited:
+        pass
+    return _client_by_client(call)
+
+
+def _client_by_client(call: Call) -> list[tf.Tensor]:
+    """Any op, in a loop of its own. The run fails if clients' outputs differ in shape."""
+
+    def one(client: tf.Tensor) -> list[tf.Tensor]:
+        inputs = [tf.gather(it.tensor, client) if it.varies else it.tensor for it in call.lanes]
+        return [tf.expand_dims(output, 0) for output in call.op.copy(inputs)]
+
+    return join(call.count, one)
