@@ -40,12 +40,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
                 except DisagreementError as error:
                     sys.exit(f"error: {error}")
                 notes += row.notes
-    Console(width=100).print(table)
+    Console(width=120).print(table)
     print(*notes, sep="\n")
 
 
 def _add_lines(table: Table, title: str, seconds: dict[str, list[float]]) -> None:
-    ours = statistics.median(seconds[OURS])
+    """A peer gets a ratio to each of our contenders, whose names all start alike."""
+    ours = [statistics.median(each) for name, each in seconds.items() if name.startswith(OURS)]
     for name, samples in seconds.items():
         median = statistics.median(samples)
         table.add_row(
@@ -53,7 +54,7 @@ def _add_lines(table: Table, title: str, seconds: dict[str, list[float]]) -> Non
             name,
             f"{1000 * median:,.1f}",
             f"{1000 * min(samples):,.1f}-{1000 * max(samples):,.1f}",
-            "" if name == OURS else f"{median / ours:.1f}x",
+            "" if name.startswith(OURS) else ", ".join(f"{median / each:,.2f}x" for each in ours),
         )
 
 
@@ -68,7 +69,7 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     )
     parser.add_argument("--only", choices=SUITES, action="append", help="run just this suite")
     parser.add_argument("--nodes", type=positive, default=100_000, help="size of the tree")
-    parser.add_argument("--clients", type=positive, default=100, help="clients in a round")
+    parser.add_argument("--clients", type=positive, default=1000, help="clients in a large round")
     parser.add_argument("--repeats", type=positive, default=7, help="timed runs of each")
     return parser.parse_args(arguments)
 

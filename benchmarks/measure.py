@@ -17,11 +17,13 @@ class DisagreementError(Exception):
 class Contender:
     """`sample()` does the work once and gives its seconds and its output.
 
-    `summarize` turns an output into something that all contenders have in common.
+    `summarize` turns an output into something that all contenders have in common. One that
+    takes very long is timed only `most_runs` times.
     """
 
     sample: Callable[[], tuple[float, Any]]
     summarize: Callable[[Any], Any] = lambda output: output
+    most_runs: int | None = None
 
 
 @dataclass(frozen=True)
@@ -56,9 +58,10 @@ def measure(row: Row, repeats: int) -> dict[str, list[float]]:
     gc.collect()
     gc.freeze()  # Nobody pays for the collector scanning another contender's inputs.
     try:
-        for _ in range(repeats):
+        for run in range(repeats):
             for name, contender in row.contenders.items():
-                seconds[name].append(contender.sample()[0])
+                if run < (contender.most_runs or repeats):
+                    seconds[name].append(contender.sample()[0])
     finally:
         gc.unfreeze()
     return seconds

@@ -1,5 +1,6 @@
 """TFF 0.87 as a contender. It needs its own environment, so it runs as `tff_process.py`."""
 
+import base64
 import contextlib
 import json
 import os
@@ -7,9 +8,11 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from benchmarks.measure import Contender
 
@@ -23,13 +26,34 @@ class UnavailableError(Exception):
 @contextlib.contextmanager
 def running(computation: Path, argument: Any) -> Iterator[Contender]:
     """A contender that calls `computation` on `argument`. Its output is the result's leaves."""
+    with session() as ask:
+        yield contender(ask, computation, argument)
+
+
+def contender(
+    ask: Callable[..., Any], computation: Path, argument: Any, most_runs: int | None = None
+) -> Contender:
+    """The same in a session, which it has to itself until the next is made."""
+    ask("load", str(computation), argument)
+    return Contender(lambda: (ask("call"), ask("leaves")), most_runs=most_runs)
+
+
+def _encode(array: Any) -> Any:
+    if not isinstance(array, np.ndarray) or array.dtype.kind not in "iuf":
+        return array.tolist()
+    return {"bytes": base64.b64encode(array.tobytes()).decode(), "shape": array.shape}
+
+
+@contextlib.contextmanager
+def session() -> Iterator[Callable[..., Any]]:
+    """Starts TFF. Gives a function that calls a method of its `Session` by name."""
     python = os.environ.get("TFF_PYTHON", str(_ROOT / ".venv-tff/bin/python"))
     if shutil.which(python) is None:
         raise UnavailableError(
             f"there is no {python}. Install it as tests/corpus/README.md says, or set TFF_PYTHON."
         )
     script = Path(__file__).with_name("tff_process.py")
-    command = [sys.executable, _ROOT / "tools/confine.py", python, script, computation]
+    command = [sys.executable, _ROOT / "tools/confine.py", python, script]
     pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with (
         tempfile.TemporaryFile("w+") as log,
@@ -43,14 +67,12 @@ def running(computation: Path, argument: Any) -> Iterator[Contender]:
             last_line = log.read().strip().rpartition("\n")[2]
             raise failure(f"{python} stopped: {last_line}")
 
-        def ask(request: Any) -> Any:
-            encoded = json.dumps(request, default=lambda array: array.tolist())
-            print(encoded, file=process.stdin, flush=True)
+        def ask(*request: Any) -> Any:
+            print(json.dumps(request, default=_encode), file=process.stdin, flush=True)
             return receive(RuntimeError)
 
         try:
             receive(UnavailableError)
-            ask(argument)
-            yield Contender(lambda: ask("call"))
+            yield ask
         finally:
             process.kill()  # This ends the whole namespace, and TFF's worker with it.

@@ -1,9 +1,10 @@
-"""Calls a computation on TFF 0.87's local runtime, in TFF's own environment.
+"""Calls computations on TFF 0.87's local runtime, in TFF's own environment.
 
-It speaks in lines of JSON. It says that it has started, takes the argument and says so, and then
-answers each further line with the seconds that one call took and the leaves of the result.
+It speaks in lines of JSON. It says that it has started, and then answers each request, which is
+the name of a method of `Session` and its arguments.
 """
 
+import base64
 import collections
 import json
 import os
@@ -19,43 +20,100 @@ from tensorflow_federated.proto.v0 import computation_pb2
 
 
 def convert(value: Any, declared: tff.Type) -> Any:
-    """JSON as TFF likes its arguments best. The elements of a sequence must have one shape."""
+    """A value as TFF likes its arguments best. Only a sequence's last batch may be smaller."""
     match declared:
         case tff.FederatedType(all_equal=True):
             return convert(value, declared.member)
         case tff.FederatedType():
             return [convert(member, declared.member) for member in value]
         case tff.SequenceType():
-            elements = [convert(element, declared.element) for element in value]
-            stacked = tf.nest.map_structure(lambda *leaves: np.stack(leaves), *elements)
-            return tf.data.Dataset.from_tensor_slices(stacked)
+            return _dataset([convert(element, declared.element) for element in value])
         case tff.StructType() if isinstance(value, dict):
             return collections.OrderedDict(
                 (name, convert(field, declared[name])) for name, field in value.items()
             )
         case tff.StructType():
             return tuple(convert(*pair) for pair in zip(value, declared, strict=True))
+    if isinstance(value, dict):
+        value = np.frombuffer(base64.b64decode(value["bytes"]), declared.dtype).reshape(
+            value["shape"]
+        )
     return np.asarray(value, declared.dtype)[()]
 
 
-def main(path: str) -> None:
+def _dataset(elements: list[Any]) -> tf.data.Dataset:
+    first, last = (tf.nest.flatten(elements[index])[0] for index in (0, -1))
+    join = np.stack if first.shape == last.shape else np.concatenate
+    joined = tf.nest.map_structure(lambda *leaves: join(leaves), *elements)
+    dataset = tf.data.Dataset.from_tensor_slices(joined)
+    return dataset if join is np.stack else dataset.batch(len(first))
+
+
+def _leaves(result: Any) -> list[Any]:
+    leaves = tff.structure.flatten(tff.structure.from_container(result, recursive=True))
+    return [np.asarray(leaf).tolist() for leaf in leaves]
+
+
+class Session:
+    def load(self, path: str, argument: Any) -> float:
+        """Gives the seconds that reading the computation took."""
+        start = time.perf_counter()
+        proto = computation_pb2.Computation.FromString(Path(path).read_bytes())
+        self.computation = tff.framework.deserialize_computation(proto)
+        seconds = time.perf_counter() - start
+        if b"federated_secure_" in proto.SerializeToString():  # The default runtime has none.
+            tff.backends.test.set_sync_test_cpp_execution_context()
+        self.argument = convert(argument, self.computation.type_signature.parameter)
+        return seconds
+
+    def call(self) -> float:
+        start = time.perf_counter()
+        self.result = self.computation(self.argument)
+        return time.perf_counter() - start
+
+    def leaves(self) -> list[Any]:
+        """Those of the last result."""
+        return _leaves(self.result)
+
+    def write_large_case(self, path: str) -> None:
+        """FedAvg of the usual network for handwritten characters, with 1,199,882 weights."""
+        layers = tf.keras.layers
+
+        def model() -> tff.learning.models.VariableModel:
+            network = [
+                layers.Conv2D(32, 3, activation="relu", input_shape=(28, 28, 1)),
+                layers.Conv2D(64, 3, activation="relu"),
+                layers.MaxPool2D(),
+                layers.Flatten(),
+                layers.Dense(128, "relu"),
+                layers.Dense(10),
+            ]
+            return tff.learning.models.from_keras_model(
+                tf.keras.Sequential(network),
+                loss=tf.keras.losses.SparseCategoricalCrossentropy(from_logits=True),
+                input_spec=collections.OrderedDict(
+                    x=tf.TensorSpec([None, 28, 28, 1], tf.float32),
+                    y=tf.TensorSpec([None], tf.int32),
+                ),
+            )
+
+        optimizer = tff.learning.optimizers.build_sgdm(0.1)
+        process = tff.learning.algorithms.build_weighted_fed_avg(model, optimizer)
+        Path(path).write_bytes(
+            tff.framework.serialize_computation(process.next).SerializeToString()
+        )
+
+
+def main() -> None:
     # TFF's worker inherits standard output, so the replies get a descriptor of their own.
     replies = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)
-    proto = computation_pb2.Computation.FromString(Path(path).read_bytes())
-    computation = tff.framework.deserialize_computation(proto)
-    if b"federated_secure_" in proto.SerializeToString():  # The default runtime has none of them.
-        tff.backends.test.set_sync_test_cpp_execution_context()
+    session = Session()
     print(json.dumps("started"), file=replies)
-    argument = convert(json.loads(sys.stdin.readline()), computation.type_signature.parameter)
-    print(json.dumps("ready"), file=replies)
-    for _ in sys.stdin:
-        start = time.perf_counter()
-        result = computation(argument)
-        seconds = time.perf_counter() - start
-        leaves = tff.structure.flatten(tff.structure.from_container(result, recursive=True))
-        print(json.dumps([seconds, [np.asarray(leaf).tolist() for leaf in leaves]]), file=replies)
+    for line in sys.stdin:
+        method, *arguments = json.loads(line)
+        print(json.dumps(getattr(session, method)(*arguments)), file=replies)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main()

@@ -3,6 +3,7 @@ import re
 
 import pytest
 
+from benchmarks import rounds
 from benchmarks.__main__ import main
 from benchmarks.measure import OURS, Contender, DisagreementError, Row, measure
 
@@ -18,10 +19,16 @@ def test_trees_are_compared_with_the_peer(capsys):
 )
 def test_without_tff_the_round_is_ours_alone(capsys, monkeypatch, python, reason):
     monkeypatch.setenv("TFF_PYTHON", python)
+    monkeypatch.setattr(rounds, "GROUPS", [rounds.uneven])
     main(["--only", "rounds", "--clients", "2", "--repeats", "1"])
     table = capsys.readouterr().out
-    assert re.search(rf"2 clients +{OURS} +\d", table)
+    assert re.search(rf"2 clients \(loop\) +{OURS} +\d", table)
     assert re.search(f"TFF 0.87 was not run: .*{reason}", table)
+
+
+def test_the_rounds_written_by_hand_agree_with_ours():
+    rows = list(rounds.speed_cases(3, None))
+    assert [len(measure(row, 1)) for row in rows] == [3, 3, 3]
 
 
 def test_runs_are_interleaved_after_a_warm_up():

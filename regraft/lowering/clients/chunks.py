@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,7 @@ import tensorflow as tf
 from regraft.ast import FederatedType, StructType, Type
 from regraft.lowering.clients.partials import Partial, partial
 from regraft.lowering.clients.phases import Phase, has_work, schedule, steps_of
+from regraft.lowering.clients.views import Window, map_columns
 from regraft.lowering.columns import Column, Streams, column_tensors, read_columns
 from regraft.lowering.context import Context
 from regraft.lowering.dataflow import Body, Step
@@ -19,26 +20,6 @@ from regraft.lowering.layout import from_tensors, specs, to_tensors
 from regraft.lowering.leaves import Value, conform
 
 Tensors = list[tf.Tensor]
-
-
-@dataclass(frozen=True, eq=False)
-class Window(Column):
-    """The rows of a column from `first` on."""
-
-    column: Column
-    first: tf.Tensor
-
-    def row(self, index: tf.Tensor) -> Any:
-        return self.column.row(self.first + index)
-
-    def tensors(self, declared: Any, start: tf.Tensor, stop: tf.Tensor) -> Tensors | None:
-        return self.column.tensors(declared, self.first + start, self.first + stop)
-
-
-def map_columns(change: Callable[[Column], Column], value: Value) -> Value:
-    if isinstance(value, tuple):
-        return tuple(map_columns(change, field) for field in value)
-    return change(value) if isinstance(value, Column) else value
 
 
 class ChunkEmitter(Emitter):

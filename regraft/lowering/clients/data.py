@@ -16,7 +16,7 @@ from regraft.ast.values import present_value, read_value
 from regraft.errors import TypeMismatchError
 from regraft.lowering.arrays import column_arrays, from_arrays, row_lengths
 from regraft.lowering.columns import is_ragged
-from regraft.lowering.layout import CLIENT_COUNT, Slot, slots
+from regraft.lowering.layout import Slot, slots
 from regraft.lowering.leaves import is_static
 
 _DTYPE = operator.attrgetter("dtype")
@@ -33,6 +33,8 @@ class Extent:
     """How many different shapes the steps have."""
     widest: int = 1
     """The most rows in one step."""
+    lengths_differ: bool = False
+    """Whether some sequences are longer than others in the same place."""
 
     def __or__(self, other: "Extent") -> "Extent":
         return Extent(*map(max, vars(self).values(), vars(other).values()))
@@ -110,12 +112,12 @@ def _measure(clients: int, arrays: list[tuple[Any, Slot]]) -> Extent:
     for array, slot in arrays:
         if not slot.role or not array.size:
             continue
-        if slot.role == "counts" and slot.rows is CLIENT_COUNT:
-            extent |= Extent(int(array.sum()), longest=int(array.max()))
-        elif slot.role != "counts":
-            same = (array == array[0]).all()
-            shapes = 1 if same else len(np.unique(array, axis=0 if array.ndim > 1 else None))
-            extent |= Extent(shapes=shapes, widest=int(array.max()))
+        differ, most = bool((array != array[0]).any()), int(array.max())
+        if slot.role != "counts":
+            shapes = len(np.unique(array, axis=0 if array.ndim > 1 else None)) if differ else 1
+            extent |= Extent(shapes=shapes, widest=most)
+        else:
+            extent |= Extent(int(array.sum()), longest=most, lengths_differ=differ)
     return extent
 
 

@@ -1,6 +1,5 @@
 """The context in which a map over clients takes a faster way if it can, and says if it cannot."""
 
-import copy
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,14 +8,9 @@ import tensorflow as tf
 
 from regraft.ast import Type
 from regraft.lowering.clients import xla
-from regraft.lowering.clients.chunks import Window, map_columns
 from regraft.lowering.clients.operations import Blocked, Routine, count_ops, read_routine
 from regraft.lowering.clients.vectorizing import Footprint, footprint, vectorize
 from regraft.lowering.columns import (
-    Column,
-    Ragged,
-    Reshaped,
-    Sequences,
     collect,
     join_traced,
     row,
@@ -44,8 +38,7 @@ class WayContext(Context):
     def map_clients(self, compute: Callable[[Value], Value], value: Value, declared: Type) -> Value:
         if self.way == "loop":
             return super().map_clients(compute, value, declared)
-        columns = map_columns(_gathering if self.way == "vectorized" else xla.regular, value)
-        return collect(self.clients, lambda i: compute(row(columns, i)), declared, self._join)
+        return collect(self.clients, lambda i: compute(row(value, i)), declared, self._join)
 
     def _join(self, count: tf.Tensor, compute: Any) -> list[tf.Tensor]:
         traced = trace_row(compute)
@@ -80,32 +73,3 @@ class WayContext(Context):
 def _without_row_axis(rows: tf.Tensor, shape: tf.TensorShape) -> tf.Tensor:
     rows.set_shape([None, *shape])
     return tf.squeeze(rows, 1)
-
-
-@dataclass(frozen=True, eq=False)
-class _Gathered(Column):
-    """Reads a row by its length, on which clients can agree, and not by its bounds."""
-
-    column: Ragged
-
-    def row(self, index: tf.Tensor) -> tf.Tensor:
-        items = tf.range(tf.gather(self.column.lengths, index))
-        return tf.gather(self.column.values, self.column.offset(index) + items)
-
-    def tensors(self, declared: Any, start: tf.Tensor, stop: tf.Tensor) -> list[tf.Tensor] | None:
-        return self.column.tensors(declared, start, stop)
-
-
-def _gathering(column: Column) -> Column:
-    match column:
-        case Window():
-            return Window(_gathering(column.column), column.first)
-        case Reshaped():
-            return Reshaped(column.declared, _gathering(column.flat), _gathering(column.shapes))
-        case Ragged():
-            return _Gathered(column)
-        case Sequences():
-            sequences = copy.copy(column)
-            sequences.elements = map_columns(_gathering, column.elements)
-            return sequences
-    return column

@@ -18,7 +18,9 @@ from regraft.lowering.clients.data import Extent, converted
 from regraft.lowering.clients.mapping import Outcome, WayContext
 from regraft.lowering.clients.phases import is_work
 from regraft.lowering.clients.vectorizing import Footprint
+from regraft.lowering.clients.views import for_vectorizing, for_xla, map_columns
 from regraft.lowering.clients.xla import DOUBT
+from regraft.lowering.columns import Column
 from regraft.lowering.dataflow import Body, Step, needed_terms
 from regraft.lowering.draws import draws
 from regraft.lowering.failures import summarize
@@ -49,6 +51,26 @@ class Job:
 
 
 @dataclass(frozen=True)
+class _Variant:
+    """What a trace may assume. There are at most four for vectorizing, and one for other ways."""
+
+    way: str
+    one_shape: bool = False
+    one_length: bool = False
+
+    @staticmethod
+    def of(way: str, extent: Extent) -> "_Variant":
+        if way != "vectorized":
+            return _Variant(way)
+        return _Variant(way, extent.shapes == 1, not extent.lengths_differ)
+
+    def view(self, column: Column) -> Column:
+        if self.way == "vectorized":
+            return for_vectorizing(column, one_shape=self.one_shape, one_length=self.one_length)
+        return for_xla(column) if self.way == "xla" else column
+
+
+@dataclass(frozen=True)
 class _Route:
     """The program traced for one way: a function of a count, a chunk's size, and the argument."""
 
@@ -76,7 +98,7 @@ class Runner:
         self._client_bytes = max((_largest_tensor(_result(step)) for step in work), default=0)
         self._graphs = [term for term in terms if isinstance(term, CompiledComputation)]
         self._lock = threading.RLock()
-        self._routes: dict[str, _Route] = {}
+        self._routes: dict[_Variant, _Route] = {}
         self._failed: dict[str, str] = {}
         self._xla_shapes: set[Any] = set()
 
@@ -130,7 +152,7 @@ class Runner:
             return "batches differ in shape"
         if not self._way and (reason := drawback(way, job.extent, self._client_bytes)):
             return reason
-        if reason := self._failed.get(way) or self._route(way).obstacle:
+        if reason := self._failed.get(way) or self._route(way, job).obstacle:
             return reason
         if not self._way and (reason := drawback(way, job.extent, self._bytes(way, job))):
             return reason
@@ -151,11 +173,11 @@ class Runner:
         return f"it has been compiled for {_MOST_XLA_SHAPES} other sizes of data already"
 
     def _bytes(self, way: str, job: Job) -> int:
-        return max(self._client_bytes, self._route(way).footprint.size(job.extent.widest))
+        return max(self._client_bytes, self._route(way, job).footprint.size(job.extent.widest))
 
     def _call(self, way: str, job: Job) -> Tensors:
         size = chunk_size(way, job.clients, self._bytes(way, job))
-        return _call(self._route(way).function, job, size)
+        return _call(self._route(way, job).function, job, size)
 
     def _loop(self, job: Job) -> Tensors:
         try:
@@ -193,22 +215,23 @@ class Runner:
     @functools.cached_property
     def _one_at_a_time(self) -> tuple[Any, tf.Variable]:
         progress = tf.Variable(-1, dtype=tf.int64, trainable=False)
-        return self._trace("loop", [], progress), progress
+        return self._trace(_Variant("loop"), [], progress), progress
 
-    def _route(self, way: str) -> _Route:
-        if way not in self._routes:
+    def _route(self, way: str, job: Job) -> _Route:
+        variant = _Variant.of(way, job.extent)
+        if variant not in self._routes:
             with self._lock:
-                if way not in self._routes:
-                    self._routes[way] = self._make_route(way)
-        return self._routes[way]
+                if variant not in self._routes:
+                    self._routes[variant] = self._make_route(variant)
+        return self._routes[variant]
 
-    def _make_route(self, way: str) -> _Route:
+    def _make_route(self, variant: _Variant) -> _Route:
         """A way counts as blocked if the largest map is; any other map just loops on its own."""
         outcomes: list[Outcome] = []
         try:
-            function = self._trace(way, outcomes, None)
+            function = self._trace(variant, outcomes, None)
         except LoweringError as error:
-            if way == "loop":
+            if variant.way == "loop":
                 raise
             return _Route(None, str(error), Footprint())
         largest = max(outcomes, key=lambda outcome: outcome.ops, default=Outcome(0, None))
@@ -217,13 +240,17 @@ class Runner:
             function, largest.obstacle, functools.reduce(Footprint.__or__, footprints, Footprint())
         )
 
-    def _trace(self, way: str, outcomes: list[Outcome], progress: tf.Variable | None) -> Any:
+    def _trace(
+        self, variant: _Variant, outcomes: list[Outcome], progress: tf.Variable | None
+    ) -> Any:
         parameter, result = self._parameter, self._program.type_signature.result
 
         def trace(clients: tf.Tensor, size: tf.Tensor, *tensors: tf.Tensor) -> Tensors:
             argument = None if parameter is None else from_tensors(parameter, iter(tensors))
-            emitter = ChunkEmitter(WayContext(clients, way=way, outcomes=outcomes), size, progress)
-            return to_tensors(emitter.call(self._program, argument), result, clients)
+            context = WayContext(clients, way=variant.way, outcomes=outcomes)
+            emitter = ChunkEmitter(context, size, progress)
+            value = emitter.call(self._program, map_columns(variant.view, argument))
+            return to_tensors(value, result, clients)
 
         with tf.init_scope():
             function = tf.function(trace, autograph=False)

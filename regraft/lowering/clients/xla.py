@@ -10,7 +10,6 @@ from typing import Any
 import tensorflow as tf
 
 from regraft.lowering.checks import emit_check
-from regraft.lowering.clients.chunks import Window, map_columns
 from regraft.lowering.clients.operations import (
     BRANCHES,
     DRAWS,
@@ -21,53 +20,12 @@ from regraft.lowering.clients.operations import (
     is_stateful,
     select,
 )
-from regraft.lowering.columns import Column, Dense, Ragged, Reshaped, Sequences
+from regraft.lowering.clients.views import capacity
 from regraft.lowering.graphs.control import truth
 
 Tensors = list[tf.Tensor]
 
 DOUBT = "XLA may have skipped a check, or met a NaN that it treats in its own way"
-
-
-def regular(column: Column) -> Column:
-    """A column as XLA needs it: rows of one shape, and a number of them that seldom changes."""
-    match column:
-        case Window():
-            return Window(regular(column.column), column.first)
-        case Dense():
-            return Dense(_rounded_up(column.values))
-        case Sequences():
-            elements = map_columns(regular, column.elements)
-            return Sequences(_rounded_up(column.lengths), elements)
-        case Ragged():
-            return _reshaped(column.values, column.lengths[:, None], column.values.shape[1:])
-        case Reshaped(flat=Ragged() as flat, shapes=Dense() as shapes):
-            dense = _reshaped(flat.values, shapes.values, [])
-            dense.values.set_shape([None, *(column.declared.shape or ())])
-            return dense
-    return column
-
-
-def _reshaped(values: tf.Tensor, shapes: tf.Tensor, rest: Sequence[int]) -> Dense:
-    shape = tf.reduce_max(tf.pad(shapes, [[0, 1], [0, 0]]), 0)
-    same = emit_check(tf.reduce_all(shapes == shape), "batches differ in shape", [])
-    sizes = [tf.shape(shapes, tf.int64)[0], *tf.unstack(shape), *rest]
-    with tf.control_dependencies([same]):
-        return Dense(_rounded_up(tf.reshape(values, sizes)))
-
-
-def _rounded_up(rows: tf.Tensor) -> tf.Tensor:
-    """With more rows, which nothing reads."""
-    count = tf.shape(rows)[0]
-    padded = tf.pad(rows, [[0, _capacity(count) - count], *[[0, 0]] * (rows.shape.rank - 1)],
-                    constant_values=tf.zeros([], rows.dtype))  # fmt: skip
-    padded.set_shape([None, *rows.shape[1:]])
-    return padded
-
-
-def _capacity(count: tf.Tensor) -> tf.Tensor:
-    powers = tf.constant([2**exponent for exponent in range(31)])
-    return tf.gather(powers, tf.argmax(tf.cast(powers >= count, tf.int32)))
 
 
 def compiled_loop(routine: Routine, count: tf.Tensor, captured: Sequence[tf.Tensor]) -> Tensors:
@@ -85,7 +43,7 @@ def compiled_loop(routine: Routine, count: tf.Tensor, captured: Sequence[tf.Tens
         start = tf.constant(0, tf.int64), tf.constant(True), empty
         return tf.while_loop(lambda client, *_: client < count, step, start)[1:]
 
-    rows = _capacity(tf.cast(count, tf.int32))
+    rows = capacity(tf.cast(count, tf.int32))
     empty = [tf.zeros([rows, *edge.shape], edge.dtype) for edge in routine.outputs]
     function = tf.function(compiled, jit_compile=True, autograph=False)
     sound, stacked = function(count, empty, list(captured))

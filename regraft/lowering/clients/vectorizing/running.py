@@ -14,9 +14,14 @@ from regraft.lowering.clients.vectorizing.groups import (
     rows_shape,
     until_all_leave,
 )
-from regraft.lowering.clients.vectorizing.planning import Flags, Plan, loop_flags, plan
+from regraft.lowering.clients.vectorizing.planning import Flags, Plan, is_fixed, loop_flags, plan
 from regraft.lowering.clients.vectorizing.rules import apply
 from regraft.lowering.graphs.control import truth
+
+_HARMLESS = {
+    *("Const", "ZerosLike", "OnesLike", "Cast", "Neg", "AddV2", "Sub", "Mul", "DivNoNan"),
+    *("Maximum", "Minimum", "PlaceholderWithDefault"),
+}
 
 
 def vectorize(routine: Routine, count: tf.Tensor, captured: Sequence[tf.Tensor]) -> Tensors:
@@ -107,9 +112,24 @@ def _branch(op: Op, given: list[Lanes], flags: Flags, count: tf.Tensor) -> Tenso
         return select(chosen, list(map(runner, op.routines)))
 
     varying = [each.tensor for each in operands if each.varies]
+    if selector.varies and _may_run_both(op):
+        no, yes = (_as(flags, _run(routine, operands, count), count) for routine in op.routines)
+        pairs = zip(yes, no, strict=True)
+        return [tf.raw_ops.Select(condition=selector.tensor, x=x, y=y) for x, y in pairs]
     if selector.varies:
         return by_groups([selector.tensor], varying, choose, op.outputs)
     return choose([selector.tensor], varying, count)
+
+
+def _may_run_both(op: Op) -> bool:
+    """Whether it is an `If` whose branches cost little and cannot fail, which spares the groups."""
+    if op.inputs[0].dtype != tf.bool or op.inputs[0].shape.rank != 0:
+        return False
+    return all(
+        inner.kind in _HARMLESS and all(map(is_fixed, (*inner.inputs, *inner.outputs)))
+        for routine in op.routines
+        for inner in routine.ops
+    )
 
 
 def _loop(op: Op, given: list[Lanes], count: tf.Tensor) -> list[Lanes]:
@@ -145,7 +165,8 @@ def _loop(op: Op, given: list[Lanes], count: tf.Tensor) -> list[Lanes]:
 
     start = state_of(given, count)
     if diverges:
-        final = until_all_leave(holds(start, count), start, varies, step, shapes, len(op.carried))
+        results = [body.inputs[position] for position in op.carried]
+        final = until_all_leave(holds(start, count), start, varies, step, shapes, results)
         left = dict(zip(op.carried, final, strict=True))
         return [Lanes(left[i], True) if i in left else each for i, each in enumerate(given)]
     final = tf.while_loop(

@@ -1,0 +1,46 @@
+"""Measurements that need a new process. Each prints its answer as JSON.
+
+python -m benchmarks.rounds_process first_result|memory CASE CLIENTS
+"""
+
+import json
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import regraft
+from benchmarks.rounds_data import equal_clients, leaves
+from regraft.cli.terminal import import_tensorflow_quietly
+from tests.cases import case
+
+
+def first_result(name: str, clients: int) -> Any:
+    """The seconds from a file to the first round's result, and that result's leaves."""
+    argument, lower = equal_clients(name, clients), regraft.lower
+    start = time.perf_counter()
+    result = lower(regraft.load(case(name).path))(argument)
+    return time.perf_counter() - start, [leaf.tolist() for leaf in leaves(result)]
+
+
+def memory(name: str, clients: int) -> Any:
+    """By how many bytes a round raises resident memory at its peak, once its data is there."""
+    few = equal_clients(name, 100)
+    computation = regraft.lower(case(name).node)
+    computation(few)
+    data = computation.convert([few["client_data"][client % 100] for client in range(clients)])
+    Path("/proc/self/clear_refs").write_text("5")  # Forgets the peak so far.
+    before = _peak()
+    computation(few["state"], data)
+    return _peak() - before
+
+
+def _peak() -> int:
+    lines = Path("/proc/self/status").read_text().splitlines()
+    return 1024 * next(int(line.split()[1]) for line in lines if line.startswith("VmHWM"))
+
+
+if __name__ == "__main__":
+    import_tensorflow_quietly()
+    measurement = {"first_result": first_result, "memory": memory}[sys.argv[1]]
+    print(json.dumps(measurement(sys.argv[2], int(sys.argv[3]))))
