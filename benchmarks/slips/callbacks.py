@@ -110,7 +110,12 @@ def a_pipeline_inlines_a_struct_that_draws(slip):
                 if slip or not scope.draws(value):
                     return substitute(Block(rest, result), {name: value})
 
-    return Pipeline("inline", passes.simplify, fixpoint(bottom_up(inline_structs)), passes.simplify)
+    return Pipeline(
+        "inline",
+        bottom_up(rules.call_to_block),
+        fixpoint(bottom_up(inline_structs)),
+        passes.simplify,
+    )
 
 
 @pairs

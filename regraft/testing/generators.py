@@ -43,7 +43,7 @@ def programs(*, max_size: int = 30) -> st.SearchStrategy[Node]:
         raise InvalidValueError(f"max_size must be from 1 to {_LARGEST}, got {max_size!r}")
 
     def make(choices: Choices) -> Node:
-        word = choices.one_of(list(RECIPES)) if choices.chance(40) else None
+        word = choices.one_of([None] * 15 + [*RECIPES])
         return program(choices, Hints(), word, max_size)
 
     return strategy_of(make)

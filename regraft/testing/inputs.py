@@ -25,6 +25,7 @@ from regraft.testing.comparison import Input
 from regraft.testing.interpreter import signature_of
 
 _CLIENTS = (2, 3, 1, 0, 2, 2, 3, 2, 1, 3, 2, 4)
+TELLING = (0, 1, 4)  # The two plainest inputs, and the most extreme.
 
 Pick = Callable[[list[Input]], list[Input]]  # Chooses which of the inputs to try.
 

@@ -149,8 +149,11 @@ class _Mutator(Neighbourhood):
             if not site.names or self.choices.chance(15)
             else site.names
         )
-        name = self.choices.one_of(list(names))
-        value = self.terms.term(names[name], site.names, self.choices.one_of((1, 1, 4)))
+        used = [name for name in names if name in free_names(self.focus.node)]
+        name = self.choices.one_of([*names, *used * 3])
+        others = {other: each for other, each in site.names.items() if other != name}
+        size = self.choices.one_of((1, 1, 4))
+        value = self.terms.term(names[name], others if size == 1 else site.names, size)
         if isinstance(site.node, Block) and self.choices.chance(70):
             locals_ = list(site.node.locals)
             locals_.insert(self.choices.below(len(locals_) + 1), (name, value))
@@ -158,6 +161,25 @@ class _Mutator(Neighbourhood):
         if self.choices.chance(30):
             return site.replaced(Call(Lambda(name, names[name], site.node), value))
         return site.replaced(Block([(name, value)], site.node))
+
+    def rebind_before_a_use(self) -> Node | None:
+        """Between a definition and its use, gives another value to a name that it depends on."""
+        uses = [(site, self.definition_of(site)) for site in self.inside]
+        options = [(use, d, name) for use, d in uses if d for name in sorted(free_names(d.node))]
+        if not options:
+            return None
+        site, definition, name = self.choices.one_of(options)
+        while (
+            site.parent and self.choices.chance(70) and not self.is_above(site.parent, definition)
+        ):
+            site = site.parent
+        local = name, self.terms.leaf(definition.names[name], {})
+        if site.parent and isinstance(block := site.parent.node, Block) and self.choices.chance(70):
+            earlier, later = block.locals[: site.path[-1]], block.locals[site.path[-1] :]
+            return site.parent.replaced(Block([*earlier, local, *later], block.result))
+        if self.choices.chance(40):
+            return site.replaced(Call(Lambda(name, definition.names[name], site.node), local[1]))
+        return site.replaced(Block([local], site.node))
 
     def rename(self) -> Node | None:
         """Gives a binder the name of another, whatever that captures."""
@@ -337,7 +359,8 @@ _EDITS: list[tuple[int, Callable[[_Mutator], Node | None]]] = [
     (12, _Mutator.draw),
     (7, _Mutator.copy),
     (8, _Mutator.bind_outside),
-    (12, _Mutator.rebind),
+    (9, _Mutator.rebind),
+    (10, _Mutator.rebind_before_a_use),
     (10, _Mutator.rename),
     (14, _Mutator.collide),
     (4, _Mutator.repeat_a_local),

@@ -4,8 +4,10 @@ from collections.abc import Callable
 
 from regraft.ast import (
     Block,
+    Call,
     Lambda,
     Node,
+    Reference,
     Type,
     free_names,
 )
@@ -58,6 +60,23 @@ class Neighbourhood:
         ):
             site = site.parent
         return site
+
+    def definition_of(self, use: Site) -> Site | None:
+        """The local's value or the called lambda's argument that a reference stands for."""
+        name, site = use.node.name if isinstance(use.node, Reference) else None, use
+        while name is not None and (binder := site.parent) is not None:
+            if isinstance(binder.node, Lambda) and binder.node.parameter_name == name:
+                call = binder.parent
+                is_called = call and isinstance(call.node, Call) and binder.path[-1] == 0
+                return self._child(binder.path[:-1], 1) if is_called else None
+            earlier = binder.node.names[: site.path[-1]] if isinstance(binder.node, Block) else ()
+            if name in earlier:
+                return self._child(binder.path, len(earlier) - 1 - earlier[::-1].index(name))
+            site = binder
+        return None
+
+    def _child(self, path: tuple[int, ...], index: int) -> Site:
+        return next(site for site in self.sites if site.path == (*path, index))
 
     def new_term(self, declared: Type, site: Site) -> Node:
         word = self.choices.one_of(self.words) if self.words and self.choices.chance(50) else None

@@ -21,7 +21,7 @@ from regraft.testing.comparison import Inconclusive, Input
 from regraft.testing.edits import attempted, closed, exposed
 from regraft.testing.features import Attempt, Features
 from regraft.testing.generators import program as generated
-from regraft.testing.inputs import Pick
+from regraft.testing.inputs import TELLING, Pick
 from regraft.testing.mutations import mutated
 from regraft.testing.reports import Fault
 from regraft.testing.steering import aim_at
@@ -40,12 +40,12 @@ class Claim(Protocol):
 
 
 def examined(claim: Claim, program: Node, like: Fault | None = None) -> Fault | None:
-    """On all the usual inputs, or else on the kind that showed a fault before and the plainest."""
+    """On all the usual inputs, or else on the kind that showed a fault before and a few more."""
 
     def pick(inputs: list[Input]) -> list[Input]:
         if like is None:
             return inputs
-        return [inputs[n] for n in dict.fromkeys((like.input_number, 0, 1)) if n < len(inputs)]
+        return [inputs[n] for n in dict.fromkeys((like.input_number, *TELLING)) if n < len(inputs)]
 
     try:
         return claim.examine(program, Watcher(), pick)
@@ -83,6 +83,8 @@ class Search:
     ) -> None:
         self.claim, self.choices, self._observers = claim, choices, observers
         self._aims = {rule.source: aim_at(rule, strategy) for rule in rule_steps(strategy)}
+        # Where a pipeline mixes the user's rules with the catalogue's, the user's are in doubt.
+        self._suspects = [each for each in self._aims if not _is_shipped(each)] or [*self._aims]
         self._hints = {source: aim.hints for source, aim in self._aims.items()}
         self._files = frozenset(file for aim in self._aims.values() for file in aim.files)
         self.summary = Summary(firings=Counter({source.name: 0 for source in self._aims}))
@@ -118,7 +120,7 @@ class Search:
         if self._queue:
             return attempted(self._queue.pop())
         if not self._leads or self.summary.programs < 30 or choices.chance(20):
-            source = self._neglected(list(self._aims))
+            source = self._neglected(self._suspects if choices.chance(80) else [*self._aims])
             targets = self._aims[source].targets
             word = choices.one_of(targets) if targets and choices.chance(90) else None
             return generated(
@@ -163,7 +165,8 @@ class Search:
         for observer in self._observers:
             observer(self.summary, program, features.firings)
         if is_conclusive or not self.summary.rewritten:
-            self._learn(program, features.found)
+            found = features.found.items()
+            self._learn(program, {f: each for f, each in found if each.source in self._suspects})
         if is_example and program.size <= _LARGEST_LEAD:
             attempts = features.firings or features.found.values()
             leads = (_Lead(program, each.place, each.source) for each in attempts)
@@ -203,6 +206,10 @@ class Search:
             new = _names_bound_in(firing.after) - _names_bound_in(firing.before)
             names = tuple(sorted(new.union(hints.names)))
             self._hints[firing.source] = dataclasses.replace(hints, names=names)
+
+
+def _is_shipped(rule: Source) -> bool:
+    return (getattr(rule.function, "__module__", None) or "").startswith("regraft.")
 
 
 def _names_bound_in(node: Node) -> set[str]:

@@ -11,7 +11,6 @@ import regraft
 from regraft.ast import Block, Lambda, Literal, Reference, Struct
 from regraft.ast.term import COMPILED
 from regraft.ast.values import present_value
-from regraft.cli import main
 from regraft.cli.compiling import FORMS
 from regraft.cli.json_values import from_json, to_json
 from regraft.rewrite import passes, rules
@@ -68,37 +67,6 @@ def folder(tmp_path, monkeypatch):
     Path("own.py").write_text(OWN_PASSES)
     yield
     sys.modules.pop("own", None)
-
-
-@pytest.fixture
-def invoke(capfd):
-    def call(*arguments):
-        with pytest.raises(SystemExit) as stop:
-            main([str(argument) for argument in arguments])
-        return stop.value.code, *capfd.readouterr()
-
-    return call
-
-
-@pytest.fixture
-def output(invoke):
-    def call(*arguments):
-        status, out, err = invoke(*arguments)
-        assert status == 0, err
-        return out
-
-    return call
-
-
-@pytest.fixture
-def error(invoke):
-    def call(*arguments):
-        status, out, err = invoke(*arguments)
-        assert (status, out) == (1, "")
-        assert err.startswith("error: ") and "Traceback" not in err
-        return err
-
-    return call
 
 
 def in_new_process(*arguments, stdin=""):

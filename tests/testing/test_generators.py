@@ -1,0 +1,207 @@
+"""What the generators reach, how they shrink, and that they never fail."""
+
+import contextlib
+import functools
+import math
+
+import numpy as np
+import pytest
+from hypothesis import Phase, find, given, settings
+from hypothesis import strategies as st
+
+from regraft.ast import (
+    CLIENTS,
+    Block,
+    Call,
+    FederatedType,
+    FunctionType,
+    Intrinsic,
+    Lambda,
+    Placement,
+    Reference,
+    SequenceType,
+    StructType,
+    TensorType,
+    free_names,
+    validate,
+)
+from regraft.ast.bindings import bound_names
+from regraft.ast.draws import holds_draw
+from regraft.ast.dtypes import DTYPES
+from regraft.ast.intrinsics import SIGNATURES
+from regraft.ast.nodes import KIND_OF_CLASS
+from regraft.ast.term import distinct
+from regraft.ast.values import read_value
+from regraft.errors import ExecutionError, InvalidValueError, TypeMismatchError
+from regraft.testing import evaluate, programs, types, values
+from regraft.testing.choices import Seeded
+from regraft.testing.generators import program as generated
+from regraft.testing.inputs import inputs_for
+from regraft.testing.interpreter import Interpreter
+from regraft.testing.mutations import mutated
+from regraft.testing.recipes import RECIPES
+from regraft.testing.sites import is_program, sites
+from regraft.testing.terms import Hints
+
+
+def sample(strategy, count):
+    found = []
+    given(strategy)(settings(max_examples=count)(lambda each: found.append(each)))()
+    return found
+
+
+@functools.cache
+def all_sites():
+    return [site for program in sample(programs(), 500) for site in sites(program)]
+
+
+def all_nodes():
+    return [site.node for site in all_sites()]
+
+
+def test_programs_reach_every_kind_of_node():
+    assert set(map(type, all_nodes())) == set(KIND_OF_CLASS)
+
+
+def test_programs_reach_every_intrinsic():
+    assert {node.uri for node in all_nodes() if isinstance(node, Intrinsic)} == set(SIGNATURES)
+
+
+def is_chain(node):
+    return isinstance(node, Block) and any(
+        isinstance(value, Call) and earlier in free_names(value) and earlier.startswith("t")
+        for earlier, (_, value) in zip(node.names, node.locals[1:], strict=False)
+    )
+
+
+def of_type(test):
+    return lambda site: test(site.node.type_signature)
+
+
+SITUATIONS = {
+    "a shadowed name": lambda site: set(bound_names(site.node)) & set(site.names),
+    "a rebound name": lambda site: len(set(names := bound_names(site.node))) < len(names),
+    "a function as a parameter": lambda site: (
+        isinstance(site.node, Lambda) and isinstance(site.node.parameter_type, FunctionType)
+    ),
+    "a function as a result": lambda site: (
+        isinstance(site.node, Lambda) and isinstance(site.node.result.type_signature, FunctionType)
+    ),
+    "a reference wider than its binding": lambda site: (
+        isinstance(site.node, Reference) and site.names[site.node.name] != site.node.type_signature
+    ),
+    "named and unnamed fields": of_type(
+        lambda t: isinstance(t, StructType) and any(t.names) and not all(t.names)
+    ),
+    "an unknown dimension": of_type(lambda t: None in (getattr(t, "shape", None) or ())),
+    "a sequence": of_type(lambda t: isinstance(t, SequenceType)),
+    "a shared subtree": lambda site: any(
+        left is right and left.children()
+        for left, right in zip(site.node.children(), site.node.children()[1:], strict=False)
+    ),
+    "a draw": lambda site: holds_draw(site.node),
+    "a call of a call": lambda site: (
+        isinstance(site.node, Call) and isinstance(site.node.argument, Call)
+    ),
+    "a chain of locals as tracing makes": lambda site: is_chain(site.node),
+}
+
+
+@pytest.mark.parametrize("situation", SITUATIONS)
+def test_programs_reach(situation):
+    assert any(map(SITUATIONS[situation], all_sites()))
+
+
+def test_types_reach_every_dtype_and_every_kind_that_has_values():
+    parts = {part for declared in sample(types(), 600) for part in distinct(declared)}
+    assert set(map(type, parts)) == {TensorType, StructType, SequenceType, FederatedType}
+    assert {part.dtype for part in parts if isinstance(part, TensorType)} == set(DTYPES.values())
+
+
+def test_values_reach_the_awkward_numbers():
+    floats = np.concatenate(sample(values(TensorType("float32", [8])), 60))
+    assert {"nan", "-0.0", "inf", "-inf"} <= set(map(str, floats))
+    integers = np.concatenate(sample(values(TensorType("int32", [8])), 60))
+    assert {-(2**31), 2**31 - 1} <= set(integers)
+
+
+def test_values_have_zero_one_and_many_clients_unless_told():
+    each = FederatedType("int32", CLIENTS)
+    pairs = sample(values(StructType([each, each])), 60)
+    assert all(len(left) == len(right) for left, right in pairs)
+    assert {0, 1, 5} <= {len(left) for left, _ in pairs}
+    assert set(map(len, sample(values(each, num_clients=4), 10))) == {4}
+
+
+def test_large_tensors_have_values():
+    assert sample(values(TensorType("float32", [784, 100])), 2)[1].shape == (784, 100)
+
+
+@pytest.mark.soak
+@given(types(), st.data())
+def test_a_value_is_of_its_type(declared, data):
+    plain = read_value(data.draw(values(declared, num_clients=2)), declared)
+    assert plain is not None
+
+
+@pytest.mark.soak
+@given(programs(), st.data())
+def test_programs_are_closed_and_do_not_fail(program, data):
+    validate(program)
+    parameter, result = program.type_signature.children()
+    got = evaluate(program, data.draw(values(parameter, num_clients=2)), num_clients=2)
+    read_value(got, result)
+
+
+WORDS = [None, *RECIPES, *(kind.__name__ for kind in KIND_OF_CLASS)]
+
+
+@pytest.mark.soak
+@given(st.integers(0, 2**32), st.sampled_from(WORDS), st.sampled_from(list(DTYPES)))
+def test_steering_and_mutating_give_programs_that_run(seed, word, dtype):
+    choices = Seeded(seed)
+    hints = Hints(frozenset([word or "Block"]), (-1, 300, 2.5), ("v",), (dtype,))
+    program = generated(choices, hints, word, 16)
+    for _ in range(6):
+        assert is_program(program)
+        given = choices.one_of(inputs_for(program))
+        with contextlib.suppress(ExecutionError):  # A mutation may lower a bound, say.
+            Interpreter(given.clients).run(program, given.argument)
+        program = mutated(program, choices.one_of(sites(program)).path, choices, hints) or program
+
+
+def test_a_name_that_has_no_values_does_not_stop_mutation():
+    place = Reference("p", Placement(CLIENTS).type_signature)
+    body = Block([("p", Placement(CLIENTS)), ("q", place)], Reference("x", "int32"))
+    results = [mutated(Lambda("x", "int32", body), (0, 1), Seeded(n), Hints()) for n in range(200)]
+    assert all(map(is_program, filter(None, results))) and len(set(results)) > 50
+
+
+def smallest(strategy, test):
+    phases = [Phase.generate, Phase.shrink]
+    return find(strategy, test, settings=settings(phases=phases, database=None, max_examples=500))
+
+
+def test_the_simplest_of_each():
+    assert str(smallest(programs(), lambda _: True)) == "(x -> x)"
+    assert smallest(types(), lambda _: True) == TensorType("int32")
+    assert smallest(values(SequenceType("int32")), lambda each: len(each) > 1) == [0, 0]
+    assert math.isnan(smallest(values("float32"), lambda each: not math.isfinite(each)))
+
+
+@pytest.mark.parametrize("word", ["federated_sum", "draw"])
+def test_programs_shrink_to_a_glance(word):
+    assert smallest(programs(), lambda program: word in str(program)).size <= 10
+
+
+@pytest.mark.parametrize(
+    ("make", "error", "message"),
+    [
+        (lambda: programs(max_size=0), InvalidValueError, "max_size must be from 1"),
+        (lambda: values("int32", num_clients=-1), InvalidValueError, "num_clients"),
+        (lambda: values(FunctionType(None, "int32")), TypeMismatchError, "no Python values"),
+    ],
+)
+def test_bad_arguments_are_refused_at_once(make, error, message):
+    with pytest.raises(error, match=message):
+        make()
