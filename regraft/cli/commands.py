@@ -1,5 +1,6 @@
 """The commands and their options."""
 
+import shutil
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,9 +14,11 @@ from regraft.ast.files import file_error, from_bytes
 from regraft.ast.printing import abridged, compact, formatted
 from regraft.ast.term import COMPILED
 from regraft.cli import terminal
+from regraft.cli.branches import tree_lines
 from regraft.cli.compiling import FORMS, converter, write_parts
 from regraft.cli.json_values import from_json, to_json
 from regraft.cli.passes import apply_passes, describe_catalogue
+from regraft.cli.pictures import to_dot
 from regraft.errors import InvalidValueError, LimitError, RegraftError
 from regraft.rewrite import Trace
 
@@ -82,12 +85,21 @@ def show(
     as_text: Annotated[
         bool, typer.Option("--text", help="Use the .rg form, which parses.")
     ] = False,
+    tree: Annotated[
+        bool, typer.Option("--tree", help="Draw a tree that fits the terminal.")
+    ] = False,
+    dot: Annotated[bool, typer.Option("--dot", help="Draw the data flow, for Graphviz.")] = False,
 ) -> None:
     """Print a computation and its type."""
-    if one_line and as_text:
-        raise typer.BadParameter("give either --compact or --text, not both")
+    if one_line + as_text + tree + dot > 1:
+        raise typer.BadParameter("give only one of --compact, --text, --tree and --dot")
     node = _load(file)
-    terminal.print_result(regraft.to_text(node) if as_text else _as_tff_prints(node, one_line))
+    if tree:
+        terminal.print_lines(tree_lines(node, shutil.get_terminal_size().columns))
+    elif dot:
+        terminal.print_result(to_dot(node))
+    else:
+        terminal.print_result(regraft.to_text(node) if as_text else _as_tff_prints(node, one_line))
 
 
 @app.command()

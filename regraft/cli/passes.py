@@ -56,20 +56,31 @@ def apply_passes(
 ) -> Node:
     """Applies the passes once all of them are found. Only a strategy has a trace."""
     for name, rewrite in find_passes(lists):
-        with _blamed(f"pass {name} failed"):
-            if not isinstance(rewrite, Strategy):
-                result = rewrite(node)
-            elif on_trace is None:
-                result = rewrite(node, verify=verify, budget=budget)
-            else:
-                trace = rewrite.trace(node, verify=verify, budget=budget)
-                on_trace(name, trace)
-                result = trace.result
-            if not isinstance(result, Node):
-                raise RewriteError(f"it returned {type(result).__name__}, not a node")
-            validate(result)
-        node = result
+        node = apply_pass(name, rewrite, node, verify, budget, on_trace)
     return node
+
+
+def apply_pass(
+    name: str,
+    rewrite: Pass,
+    node: Node,
+    verify: bool = False,
+    budget: int | None = None,
+    on_trace: Callable[[str, Trace], None] | None = None,
+) -> Node:
+    with _blamed(f"pass {name} failed"):
+        if not isinstance(rewrite, Strategy):
+            result = rewrite(node)
+        elif on_trace is None:
+            result = rewrite(node, verify=verify, budget=budget)
+        else:
+            trace = rewrite.trace(node, verify=verify, budget=budget)
+            on_trace(name, trace)
+            result = trace.result
+        if not isinstance(result, Node):
+            raise RewriteError(f"it returned {type(result).__name__}, not a node")
+        validate(result)
+    return result
 
 
 def _find(name: str) -> Pass:

@@ -5,14 +5,17 @@ import importlib
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import typer
 from rich.console import Console
+from rich.style import Style
 from rich.text import Text
 
 _STDOUT, _STDERR = 1, 2
 _NOT_PLAIN_ASCII = re.compile(r"[^\n -~]")
+
+Line = list[tuple[str, str]]  # Pieces of text, each with its style.
 
 
 def escape(text: str, spell: Callable[[str], str] = ascii) -> str:
@@ -24,6 +27,18 @@ def escape(text: str, spell: Callable[[str], str] = ascii) -> str:
 
 def print_result(text: str) -> None:
     typer.echo(escape(text).encode())
+
+
+def print_lines(lines: Iterable[Line]) -> None:
+    """A result in colour, if standard output is a terminal that wants it."""
+    console = Console()
+    is_coloured = console.color_system is not None and not console.no_color
+
+    def styled(text: str, style: str) -> str:
+        return Style.parse(style).render(text) if is_coloured and style else text
+
+    texts = ("".join(styled(escape(text), style) for text, style in line) for line in lines)
+    typer.echo("\n".join(texts).encode())
 
 
 def print_note(text: str) -> None:

@@ -3,6 +3,7 @@
 from regraft.rewrite import forms, passes, properties, rules
 from regraft.rewrite.analyses import contains, count, depends_on, walk
 from regraft.rewrite.conversions import normalize_all_equal, replace_selections, strip_placement
+from regraft.rewrite.inquiring import why_not
 from regraft.rewrite.pipelines import Pipeline, Property
 from regraft.rewrite.recording import Trace
 from regraft.rewrite.scope import Scope
@@ -45,5 +46,6 @@ __all__ = [
     "transform_preorder",
     "walk",
     "when",
+    "why_not",
     "within",
 ]

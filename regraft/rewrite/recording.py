@@ -36,11 +36,15 @@ class Firing:
 class RuleRecord:
     """How often a rule was tried and fired, and the time spent inside it."""
 
-    name: str
-    location: str
+    _source: Source = field(repr=False)
+    name: str = field(init=False)
+    location: str = field(init=False)
     tries: int = 0
     firings: int = 0
     seconds: float = 0.0
+
+    def __post_init__(self) -> None:
+        self.name, self.location = self._source.name, self._source.place
 
 
 @dataclass(slots=True)
@@ -83,7 +87,7 @@ class Trace:
 class Recorder(Watcher):
     def __init__(self, step: Step) -> None:
         sources = (rule.source for rule in rule_steps(step))
-        self._rules = {source: RuleRecord(source.name, source.place) for source in sources}
+        self._rules = {source: RuleRecord(source) for source in sources}
         self._firings: list[Firing] = []
         self._stages: list[StageRecord] = []
         self._open: list[tuple[StageRecord, float]] = []

@@ -1,0 +1,1 @@
+"""`regraft explain`: a page that shows what some passes did, firing by firing."""

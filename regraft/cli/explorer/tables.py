@@ -1,0 +1,140 @@
+"""Trees as the page holds them: each different term once, and how pairs of them line up.
+
+The page knows nothing of the notation. It is given the pieces of each term, and only folds them
+and breaks their lines.
+"""
+
+from collections import deque
+from typing import Any
+
+from regraft.ast import Lambda, Node
+from regraft.ast.printing import Break
+from regraft.ast.term import Term
+from regraft.cli.aligning import align, field_name
+from regraft.cli.excerpts import READABLE
+from regraft.rewrite.run import Place
+
+_NONE, _SAME = -1, -2
+_CELLS_OF_A_ROW = 4
+
+
+class Tables:
+    """What the page looks things up in. A cell is about one number or one word of its data.
+
+    - A term is `[size]` while it is left out, and then `[size, form, type, *children]`.
+    - A form is `[kind, start, *fields, end]`, each a list of words, with 0 for a child. A line may
+      break around a field.
+    - A link is `[whether the heads differ, *(left, right, link, whether renamed)]`, for the
+      children that differ. It is null if one node replaces the other.
+    - A place is `[the place of the parent, which child]`, and the root's is -1.
+    """
+
+    def __init__(self) -> None:
+        self.terms: list[list[int]] = []
+        self.forms: dict[tuple[Any, ...], int] = {}
+        self.links: list[list[int] | None] = []
+        self.places: list[tuple[int, int]] = []
+        self.cells = 0
+        self._place_numbers: dict[Place | None, int] = {None: _NONE}
+        self._term_numbers: dict[Term, int] = {}
+        self._link_numbers: dict[tuple[int, int], int] = {}
+        self._aligned: set[int] = set()
+
+    def add_change(self, before: Node, after: Node, allowance: int) -> list[int]:
+        """Two terms and their link. What differs goes in first, until `allowance` is spent."""
+        limit = self.cells + allowance
+        rest: deque[Term] = deque()
+        pairs = deque([(before, after)])
+        while pairs and self.cells < limit:
+            left, right = pairs.popleft()
+            rest += self._spell(left)
+            rest += self._spell(right)
+            pairs += self._align(left, right)
+        while rest and self.cells < limit:
+            rest += self._spell(rest.popleft())
+        return [self._number(before), self._number(after), self._link(before, after)]
+
+    def add_place(self, place: Place | None) -> int:
+        unnumbered = []
+        while place is not None and place not in self._place_numbers:
+            unnumbered.append(place)
+            place = place.above
+        number = self._place_numbers[place]
+        for each in reversed(unnumbered):
+            self.places.append((number, each.index))
+            number = self._place_numbers[each] = len(self.places) - 1
+        self.cells += 2 * len(unnumbered)
+        return number
+
+    def is_whole(self) -> bool:
+        return all(len(term) > 1 for term in self.terms)
+
+    def _number(self, term: Term) -> int:
+        number = self._term_numbers.setdefault(term, len(self.terms))
+        if number == len(self.terms):
+            self.terms.append([term.size])
+            self.cells += 1
+        return number
+
+    def _link(self, left: Node, right: Node) -> int:
+        pair = self._number(left), self._number(right)
+        if pair[0] == pair[1]:
+            return _SAME
+        number = self._link_numbers.setdefault(pair, len(self.links))
+        if number == len(self.links):
+            self.links.append(None)
+        return number
+
+    def _spell(self, term: Term) -> list[Term]:
+        """Fills in a term, and gives those that it refers to, unless that was done before."""
+        row = self.terms[self._number(term)]
+        if len(row) > 1:
+            return []
+        parts: list[list[str | int]] = [[]]
+        below: list[Term] = []
+        for piece in READABLE.pieces(term):
+            if isinstance(piece, Break):
+                parts[-1] += [piece.flat] if piece.flat else []
+                parts.append([])
+            elif isinstance(piece, Term):
+                parts[-1].append(0)
+                below.append(piece)
+            else:
+                parts[-1].append(piece)
+        form = (type(term).__name__, *map(tuple, parts))
+        if form not in self.forms:
+            self.cells += sum(map(len, parts))
+        declared = [term.type_signature] if isinstance(term, Node) else []
+        row.append(self.forms.setdefault(form, len(self.forms)))
+        row += map(self._number, declared) if declared else [_NONE]
+        row += map(self._number, below)
+        self.cells += _CELLS_OF_A_ROW + len(below)
+        return [*below, *declared]
+
+    def _align(self, left: Node, right: Node) -> list[tuple[Node, Node]]:
+        """Fills in a link, and gives the pairs that it refers to, unless that was done before."""
+        number = self._link(left, right)
+        if number == _SAME or number in self._aligned:
+            return []
+        self._aligned.add(number)
+        pairs = align(left, right)
+        if pairs is None:
+            return []
+        row = self.links[number] = [int(_parameter(left) != _parameter(right))]
+        below = []
+        for i, j in pairs:
+            if i is None or j is None:
+                row += _NONE if i is None else i, _NONE if j is None else j, _NONE, 1
+                continue
+            old, new = left.children()[i], right.children()[j]
+            link = _SAME if old is new else self._link(old, new)
+            is_renamed = field_name(left, i) != field_name(right, j)
+            if link != _SAME or is_renamed:
+                row += i, j, link, int(is_renamed)
+                below.append((old, new))
+        self.cells += len(row) + len(pairs)
+        return below
+
+
+def _parameter(node: Node) -> object:
+    return (node.parameter_name, node.parameter_type) if isinstance(node, Lambda) else None

@@ -1,0 +1,237 @@
+// Drawing one side of a change. The tables are described in tables.py.
+// Only what is on show costs anything, so the size of a tree does not matter.
+"use strict";
+
+const data = JSON.parse(document.getElementById("data").textContent);
+const NONE = -1, SAME = -2;
+const NODES_AT_ONCE = 1000, LEVELS_AT_ONCE = 40, FIELDS_AT_ONCE = 200;
+const SMALL_TREE = 60, SMALL_SUBTREE = 12; // These are not folded, even if they are unchanged.
+const DEEPEST_INDENT = 32;
+
+const isLeftOut = (term) => data.terms[term].length === 1;
+const sizeOf = (term) => data.terms[term][0];
+const formOf = (term) => data.forms[data.terms[term][1]];
+const typeOf = (term) => data.terms[term][2];
+const childOf = (term, index) => data.terms[term][3 + index];
+const number = (value) => value.toLocaleString("en");
+const nodes = (size) =>
+  size === 1 ? "1 node" : `${size < 2 ** 50 ? number(size) : "over 10¹⁵"} nodes`;
+
+// All text reaches the page through here or through `textContent`, and so stays text.
+function element(tag, className, ...contents) {
+  const made = document.createElement(tag);
+  if (className) made.className = className;
+  made.append(...contents);
+  return made;
+}
+
+function excerpt(root, length) {
+  function* words(term) {
+    if (isLeftOut(term)) return yield "…";
+    const form = formOf(term);
+    for (let part = 1, child = 0; part < form.length; part++)
+      for (const word of form[part]) yield word === 0 ? childOf(term, child++) : word;
+  }
+  let text = "";
+  const pending = [words(root)];
+  while (pending.length && text.length <= length && pending.length <= length) {
+    const { done, value } = pending.at(-1).next();
+    if (done) pending.pop();
+    else if (typeof value === "number") pending.push(words(value));
+    else text += value;
+  }
+  return pending.length ? text.slice(0, length - 1) + "…" : text;
+}
+
+function subterms(root) {
+  const found = new Set([root]);
+  for (const term of found)
+    for (let index = 3; index < data.terms[term].length; index++) found.add(data.terms[term][index]);
+  return found;
+}
+
+// One occurrence of a term on the page, with what the reader has opened or closed there.
+// Its state is "same", "aligned" (something inside differs), "changed" or "moved".
+class View {
+  constructor(pane, term, link, inherited) {
+    Object.assign(this, { pane, term, children: new Map(), revealed: new Set() });
+    const row = link >= 0 ? data.links[link] : null;
+    this.state = inherited ?? (link === SAME ? "same" : row ? "aligned" : "changed");
+    this.isHeadChanged = this.state === "changed" || row?.[0] === 1;
+    this.differing = new Map();
+    for (let at = 1; row && at < row.length; at += 4)
+      if (row[at + pane.side] !== NONE)
+        this.differing.set(row[at + pane.side], { link: row[at + 2], isRenamed: row[at + 3] === 1 });
+  }
+
+  child(index) {
+    if (!this.children.has(index)) {
+      const term = childOf(this.term, index);
+      const link = this.state === "changed" ? NONE : (this.differing.get(index)?.link ?? SAME);
+      const isReplaced = link !== SAME && !data.links[link];
+      // A lone name or number that occurs on the other side is most likely a coincidence.
+      const mayHaveMoved = isReplaced && (this.state === "changed" || sizeOf(term) > 1);
+      const isMoved = this.state === "moved" || (mayHaveMoved && this.pane.isOpposite(term));
+      this.children.set(index, new View(this.pane, term, link, isMoved ? "moved" : undefined));
+    }
+    return this.children.get(index);
+  }
+
+  mark(isChanged) {
+    if (this.state === "moved") return "moved";
+    return isChanged || this.state === "changed" ? ["removed", "added"][this.pane.side] : "";
+  }
+}
+
+// A view is first turned into items, each with its width on one line: words {text, style, act},
+// nodes {view, items} and groups {view, fields}. Then the lines are broken.
+const word = (text, style, act) => ({ text, style, act, width: text.length });
+const widthOf = (items) => items.reduce((sum, item) => sum + item.width, 0);
+
+class Pane {
+  constructor(target, side, options) {
+    Object.assign(this, { target, side, options });
+  }
+
+  show(change) {
+    this.change = change;
+    this.opposite = null;
+    this.root = new View(this, change[this.side], change[2]);
+    this.draw();
+    const first = this.target.querySelector(".removed, .added");
+    this.target.scrollTo(0, first ? first.offsetTop - this.target.clientHeight / 2 : 0);
+  }
+
+  isOpposite(term) {
+    return (this.opposite ??= subterms(this.change[1 - this.side])).has(term);
+  }
+
+  draw() {
+    this.allowance = NODES_AT_ONCE * (this.options.unfolded ? 5 : 1);
+    this.columns = Math.floor(this.target.clientWidth / this.options.letterWidth) - 5;
+    this.column = 0;
+    const drawn = document.createDocumentFragment();
+    this.print([this.node(this.root, 0)], drawn, 0);
+    this.target.replaceChildren(drawn);
+  }
+
+  fold(view, isFolded) {
+    view.isFolded = isFolded;
+    this.draw();
+  }
+
+  isDull(view) {
+    const isKept = view.state === "same" || view.state === "moved";
+    const hides = !this.options.unfolded && sizeOf(this.root.term) > SMALL_TREE;
+    return isKept && hides && view !== this.root;
+  }
+
+  node(view, level) {
+    const size = sizeOf(view.term);
+    const isTooMuch = this.allowance-- <= 0 || level > LEVELS_AT_ONCE;
+    const isFolded = view.isFolded ?? (isTooMuch || (this.isDull(view) && size > SMALL_SUBTREE));
+    let items;
+    if (isLeftOut(view.term)) items = [word(` ${nodes(size)} left out `, "missing")];
+    else if (isFolded && size > 1) {
+      const style = `folded ${view.mark(view.state === "aligned")}`;
+      items = [word(` ${excerpt(view.term, 22)} ${nodes(size)} `, style, () => this.fold(view, false))];
+    } else {
+      if (view.isFolded === false) this.allowance = Math.max(this.allowance, NODES_AT_ONCE / 4);
+      items = this.opened(view, view.isFolded === false ? 0 : level + 1);
+    }
+    return { view, items, width: widthOf(items) };
+  }
+
+  opened(view, level) {
+    const form = formOf(view.term);
+    const start = this.part(view, form[1], 0, level, false);
+    if (form.length === 2) return start;
+    const count = form.length - 3;
+    const fields = this.fields(view, form[2].includes(0) ? count : 0, level);
+    const group = { view, fields, width: widthOf(fields.flat()) };
+    return [...start, group, ...this.part(view, form.at(-1), fields.length && count, level, false)];
+  }
+
+  // The fields of a struct or a block, with runs of dull ones, and all past the allowance, as gaps.
+  fields(view, count, level) {
+    const hides = !this.options.unfolded && view.state === "aligned" && count > 8;
+    const isNear = (index) => [-1, 0, 1].some((step) => view.differing.has(index + step));
+    const isQuiet = (index) => hides && !isNear(index) && !view.revealed.has(index);
+    const fields = [];
+    for (let index = 0; index < count; ) {
+      let end = index;
+      while (end < count && isQuiet(end)) end++;
+      const isSpent = this.allowance <= 0 && !view.revealed.has(index) && count - index > 3;
+      if (end - index < 2 && !isSpent) {
+        if (view.revealed.has(index)) this.allowance = Math.max(this.allowance, 20);
+        fields.push(this.part(view, formOf(view.term)[2 + index], index, level, true));
+        index++;
+        continue;
+      }
+      const first = index;
+      index = isSpent ? count : end;
+      const last = Math.min(index, first + FIELDS_AT_ONCE);
+      const reveal = () => {
+        for (let each = first; each < last; each++) view.revealed.add(each);
+        this.draw();
+      };
+      const text = `⋯ ${number(index - first)} ${isSpent ? "more" : "unchanged"} `;
+      fields.push([word(text, "gap", reveal)]);
+    }
+    return fields;
+  }
+
+  part(view, words, child, level, isField) {
+    const kind = formOf(view.term)[0];
+    const mark = view.mark(isField ? view.differing.get(child)?.isRenamed : view.isHeadChanged);
+    const annotation = (type) => word(`:${excerpt(type, 32)}`, "annotation");
+    return words.flatMap((text, at) => {
+      if (text === 0) return [this.node(view.child(child++), level)];
+      const isLabel = isField && at === 0;
+      const isParameter = kind === "Lambda" && at === 1 && words.length === 5;
+      const style = `${isLabel || isParameter ? "name" : isField ? "" : kind} ${mark}`;
+      if (this.options.types && isParameter && !isLeftOut(typeOf(view.term)))
+        return [word(text, style), annotation(childOf(typeOf(view.term), 0))];
+      const value = isLabel && kind === "Block" ? childOf(view.term, child) : null;
+      if (this.options.types && value !== null && !isLeftOut(value))
+        return [word(text.slice(0, -1), style), annotation(typeOf(value)), word("=", style)];
+      return [word(text, style)];
+    });
+  }
+
+  print(items, parent, indent) {
+    for (const item of items) {
+      if (item.fields) {
+        this.printGroup(item, parent, indent);
+        continue;
+      }
+      const overflows = !item.view && item.width > 4 && this.column + item.width > this.columns + 2;
+      if (overflows && this.column > indent + 12) this.newLine(parent, indent + 4);
+      const span = parent.appendChild(element("span", item.view ? "node" : item.style.trim()));
+      if (item.view) {
+        span.view = item.view;
+        this.print(item.items, span, indent);
+      } else {
+        span.textContent = item.text;
+        span.act = item.act;
+        this.column += item.width;
+      }
+    }
+  }
+
+  newLine(parent, indent) {
+    this.column = Math.min(indent, DEEPEST_INDENT);
+    parent.append("\n" + " ".repeat(this.column));
+  }
+
+  printGroup({ view, fields, width }, parent, indent) {
+    const isBlock = formOf(view.term)[0] === "Block";
+    const isSpread = fields.length > 0 && this.column + width + (isBlock ? 12 : 2) > this.columns;
+    if (isSpread) parent.appendChild(element("span", "toggle")).act = () => this.fold(view, true);
+    for (const field of fields) {
+      if (isSpread) this.newLine(parent, indent + 2);
+      this.print(field, parent, isSpread ? indent + 2 : indent);
+    }
+    if (isSpread) this.newLine(parent, indent);
+  }
+}
