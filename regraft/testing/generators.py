@@ -29,6 +29,7 @@ from regraft.errors import InvalidValueError, TypeMismatchError
 from regraft.testing import data
 from regraft.testing.choices import Choices, strategy_of
 from regraft.testing.recipes import INT32, RECIPES
+from regraft.testing.sites import is_program, sites
 from regraft.testing.terms import Hints, Names, Terms, bound, paths_in
 
 _LARGEST = 200  # Hypothesis limits how many choices one example may take.
@@ -44,9 +45,20 @@ def programs(*, max_size: int = 30) -> st.SearchStrategy[Node]:
 
     def make(choices: Choices) -> Node:
         word = choices.one_of([None] * 15 + [*RECIPES])
-        return program(choices, Hints(), word, max_size)
+        whole = choices.nested(lambda: program(choices, Hints(), word, max_size))
+        # Seldom low at first. By lowering it, Hypothesis swaps the program for a part of it.
+        return _part(whole, choices.below(10 * max_size))
 
     return strategy_of(make)
+
+
+def _part(whole: Node, rank: int) -> Node:
+    """The program cut down to one subterm, the smallest first, or past the last, all of it."""
+    assert isinstance(whole, Lambda)
+    bodies = (site.node for site in sites(whole)[1:]) if rank < whole.size else ()
+    parts = (whole.with_children([body]) for body in dict.fromkeys(bodies) if body.children())
+    runnable = sorted(filter(is_program, parts), key=lambda part: part.size)
+    return runnable[rank] if rank < len(runnable) else whole
 
 
 def types() -> st.SearchStrategy[Type]:

@@ -32,6 +32,7 @@ Found = TypeVar("Found")
 Edit = Callable[[], Node | None]
 
 _MOST_TRIES = 3000
+_MOST_PARTS = 12
 
 
 def shrunk(program: Node, found: Found, examine: Callable[[Node, Found], Found | None]) -> Found:
@@ -77,9 +78,10 @@ def _edits(program: Node) -> Iterator[Edit]:
     counts = Counter(site.node for site in places)
     for site in {site.node: site for site in places if counts[site.node] > 1}.values():
         # Some rules need two subterms to be equal, so they must shrink together.
-        yield from (
-            partial(_everywhere, program, site.node, make) for make in _smaller(site, terms)
-        )
+        parts = (each for each in distinct(site.node, Node.children) if isinstance(each, Node))
+        makers = [partial(_same, each) for each in parts if each.type_signature.has_values]
+        for make in (*makers[:_MOST_PARTS], *_smaller(site, terms)):
+            yield partial(_everywhere, program, site.node, make)
     if isinstance(program, Lambda):
         yield partial(closed, program.result)
         name = FreshNames(program).make("v", program, {})

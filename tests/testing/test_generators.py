@@ -1,13 +1,13 @@
 """What the generators reach, how they shrink, and that they never fail."""
 
 import contextlib
-import functools
 import math
 
 import numpy as np
 import pytest
 from hypothesis import Phase, find, given, settings
 from hypothesis import strategies as st
+from hypothesis.errors import NoSuchExample
 
 from regraft.ast import (
     CLIENTS,
@@ -15,7 +15,6 @@ from regraft.ast import (
     Call,
     FederatedType,
     FunctionType,
-    Intrinsic,
     Lambda,
     Placement,
     Reference,
@@ -42,29 +41,13 @@ from regraft.testing.mutations import mutated
 from regraft.testing.recipes import RECIPES
 from regraft.testing.sites import is_program, sites
 from regraft.testing.terms import Hints
+from tests.cases import assert_same
 
 
 def sample(strategy, count):
     found = []
     given(strategy)(settings(max_examples=count)(lambda each: found.append(each)))()
     return found
-
-
-@functools.cache
-def all_sites():
-    return [site for program in sample(programs(), 500) for site in sites(program)]
-
-
-def all_nodes():
-    return [site.node for site in all_sites()]
-
-
-def test_programs_reach_every_kind_of_node():
-    assert set(map(type, all_nodes())) == set(KIND_OF_CLASS)
-
-
-def test_programs_reach_every_intrinsic():
-    assert {node.uri for node in all_nodes() if isinstance(node, Intrinsic)} == set(SIGNATURES)
 
 
 def is_chain(node):
@@ -107,9 +90,19 @@ SITUATIONS = {
 }
 
 
-@pytest.mark.parametrize("situation", SITUATIONS)
-def test_programs_reach(situation):
-    assert any(map(SITUATIONS[situation], all_sites()))
+def test_programs_reach_every_kind_of_node_every_intrinsic_and_every_situation():
+    missing = {*KIND_OF_CLASS, *SIGNATURES, *SITUATIONS}
+
+    def is_the_last_needed(program):
+        for site in sites(program):
+            missing.difference_update([type(site.node), getattr(site.node, "uri", None)])
+            missing.difference_update([name for name, test in SITUATIONS.items() if test(site)])
+        return not missing
+
+    with contextlib.suppress(NoSuchExample):
+        limits = settings(max_examples=2000, phases=[Phase.generate], database=None)
+        find(programs(), is_the_last_needed, settings=limits)
+    assert not missing
 
 
 def test_types_reach_every_dtype_and_every_kind_that_has_values():
@@ -140,8 +133,9 @@ def test_large_tensors_have_values():
 @pytest.mark.soak
 @given(types(), st.data())
 def test_a_value_is_of_its_type(declared, data):
-    plain = read_value(data.draw(values(declared, num_clients=2)), declared)
-    assert plain is not None
+    value = data.draw(values(declared, num_clients=2))
+    identity = Lambda("x", declared, Reference("x", declared))
+    assert_same(evaluate(identity, value, num_clients=2), value, declared)
 
 
 @pytest.mark.soak
@@ -191,7 +185,7 @@ def test_the_simplest_of_each():
 
 @pytest.mark.parametrize("word", ["federated_sum", "draw"])
 def test_programs_shrink_to_a_glance(word):
-    assert smallest(programs(), lambda program: word in str(program)).size <= 10
+    assert smallest(programs(), lambda program: word in str(program)).size <= 8
 
 
 @pytest.mark.parametrize(
