@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import chain
 from typing import TypeVar
 
 from regraft.ast import (
@@ -80,7 +81,7 @@ def _edits(program: Node) -> Iterator[Edit]:
         # Some rules need two subterms to be equal, so they must shrink together.
         parts = (each for each in distinct(site.node, Node.children) if isinstance(each, Node))
         makers = [partial(_same, each) for each in parts if each.type_signature.has_values]
-        for make in (*makers[:_MOST_PARTS], *_smaller(site, terms)):
+        for make in chain(makers[:_MOST_PARTS], _smaller(site, terms)):
             yield partial(_everywhere, program, site.node, make)
     if isinstance(program, Lambda):
         yield partial(closed, program.result)
