@@ -20,7 +20,10 @@ SOURCES = [
     ),
     *(
         f"regraft/rewrite/{name}.py"
-        for name in ("traversal", "nearby", "context", "reads", "scope", "run", "steps", "sweeps")
+        for name in (
+            *("traversal", "nearby", "context", "reads", "scope", "run", "steps", "sweeps"),
+            *("normalising", "renaming", "costs"),
+        )
     ),
 ]
 

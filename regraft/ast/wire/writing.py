@@ -47,10 +47,7 @@ FOREIGN_URL: Final = "regraft.runtime/"
 
 def to_proto(node: object) -> pb.Computation:
     """The `Computation` message of a tree. Refuses one that could not be read back."""
-    return pb.Computation.FromString(to_bytes(as_node(node, "the argument of to_proto")))
-
-
-def to_bytes(node: Node) -> bytes:
+    node = as_node(node, "the argument of to_proto")
     if node.size > MAX_NODES:
         raise _too_large(f"it has more than {MAX_NODES:,} nodes")
     writer = _Writer()
@@ -59,12 +56,17 @@ def to_bytes(node: Node) -> bytes:
     message = pb.Computation()
     try:
         writer.node(node, message)
-        data = message.SerializeToString()
-        pb.Computation.FromString(data)  # Only protobuf knows exactly what it can read.
+        if writer.may_be_too_deep(node):  # Only protobuf knows exactly what it can read.
+            pb.Computation.FromString(message.SerializeToString())
     except DecodeError:
         raise _too_deep() from None
     except UnicodeEncodeError as error:
         raise FormatError(f"the name {error.object!r} is not valid Unicode") from None
+    return message
+
+
+def to_bytes(node: Node) -> bytes:
+    data: bytes = to_proto(node).SerializeToString()
     return data
 
 
@@ -95,8 +97,13 @@ class _Writer:
     """Nothing here is more than `MAX_NESTING` deep, so it can recurse."""
 
     def __init__(self) -> None:
-        self.types: dict[int, bytes] = {}
+        self.types: dict[Type, bytes] = {}
+        self.heights: dict[Type, int] = {}
         self.weights: dict[int, int] = {}
+
+    def may_be_too_deep(self, node: Node) -> bool:
+        """A level of nodes, of types, or of a graph's bindings takes at most three messages."""
+        return 3 * (node.height + max(self.heights.values()) + 2) > MAX_NESTING
 
     def weigh(self, node: Node, depth: int) -> int:
         """A lower bound of the size in bytes, found without writing anything twice."""
@@ -155,7 +162,7 @@ class _Writer:
             raise unknown_node(node)
 
     def type(self, declared: Type, depth: int) -> bytes:
-        known = self.types.get(id(declared))
+        known = self.types.get(declared)
         if known is None:
             if 2 * depth > MAX_NESTING:
                 raise _too_deep()
@@ -163,9 +170,11 @@ class _Writer:
                 raise _too_large(f"a type has more than {MAX_NODES:,} parts")
             parts = [self.type(child, depth + 1) for child in declared.children()]
             try:
-                known = self.types[id(declared)] = _type_bytes(declared, parts)
+                known = self.types[declared] = _type_bytes(declared, parts)
             except DecodeError:
                 raise _too_deep() from None
+            below = [self.heights[child] for child in declared.children()]
+            self.heights[declared] = 1 + max(below, default=0)
         return known
 
 
