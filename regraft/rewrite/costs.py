@@ -1,6 +1,7 @@
 """What it costs to evaluate a node again, or to copy it. Each answer takes constant time."""
 
-from regraft.ast import Intrinsic, Lambda, Literal, Node, Placement, Reference, Selection, kinds
+from regraft.ast import kinds
+from regraft.ast.nodes import Intrinsic, Lambda, Literal, Node, Placement, Reference, Selection
 
 _LONGEST_PATH = 16
 _SMALL_LITERAL = 16  # Items, or bytes of a string.
@@ -21,7 +22,7 @@ def is_trivial(node: Node) -> bool:
     if isinstance(node, Literal):
         value = node.value
         return bool((len(value) if isinstance(value, bytes) else value.size) <= _SMALL_LITERAL)
-    return isinstance(node, Reference | Intrinsic | Placement)
+    return isinstance(node, (Reference, Intrinsic, Placement))
 
 
 def only_rearranges(node: Node) -> bool:

@@ -1,13 +1,15 @@
 """Giving binders names of their own."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Final, final
 
-from regraft.ast import Block, Lambda, Node, free_names, kinds
+from mypy_extensions import i64
+
+from regraft.ast import kinds
 from regraft.ast.bindings import Environment, bound_names
 from regraft.ast.names import FreshNames
-from regraft.ast.nodes import block_of
-from regraft.ast.occurrences import is_free
+from regraft.ast.nodes import Block, Lambda, Node, Reference, block_of
+from regraft.ast.occurrences import free_names, is_free
 from regraft.ast.substitution import Replacement, replace_free
 from regraft.ast.term import distinct
 from regraft.ast.walk import Walk
@@ -15,7 +17,8 @@ from regraft.errors import LimitError
 from regraft.rewrite.run import MAX_REVISITS
 from regraft.rewrite.scope import Scope
 
-_BINDERS = kinds.LAMBDA | kinds.BLOCK
+_SMALL: Final = 32  # Nodes. In a larger tree, sharing must be minded.
+_BINDERS: Final = kinds.LAMBDA | kinds.BLOCK
 
 
 def with_distinct_names(
@@ -51,13 +54,14 @@ def with_unique_names(program: Node) -> Node:
 
 
 def _with_binders(node: Node) -> tuple[Node, ...]:
-    return tuple(child for child in node.children() if child._mask & _BINDERS)
+    return tuple([child for child in node._children if child._mask & _BINDERS])
 
 
 def _around_binders(program: Node) -> list[Any]:
     return distinct(program, _with_binders)
 
 
+@final
 class _Renamer(Walk):
     def __init__(self, program: Node) -> None:
         super().__init__()
@@ -69,6 +73,11 @@ class _Renamer(Walk):
         self.visits_left = len(_around_binders(program)) + MAX_REVISITS
 
     def enter(self, node: Node) -> Node | None:
+        if isinstance(node, Reference):
+            new_name = self.renames.get(node.name)
+            return self.skip(node if new_name is None else Reference(new_name, node.type_signature))
+        if node._mask & _BINDERS == 0 and node._size <= _SMALL:
+            return node
         if node._mask & _BINDERS == 0:
             return self.skip(replace_free(node, self.renames.visible))
         self.visits_left -= 1
@@ -81,7 +90,7 @@ class _Renamer(Walk):
             self.bind(node.parameter_name)
         return node
 
-    def between(self, parent: Node, index: int, result: Node) -> None:
+    def between(self, parent: Node, index: i64, result: Node) -> None:
         if isinstance(parent, Block):
             self.bind(parent.names[index])
 
@@ -91,10 +100,11 @@ class _Renamer(Walk):
         self.renames.bind(name, None if new_name == name else new_name)
         self.new_names.append(new_name)
 
-    def leave(self, node: Node, entered: Node, results: list[Node] | None, mark: int) -> Node:
-        children, count = results or list(node.children()), len(bound_names(node))
+    def leave(self, node: Node, entered: Node, results: list[Node] | None, mark: i64) -> Node:
+        count = len(bound_names(node))
         if count == 0:
-            return node.with_children(children)
+            return node if results is None else node._rebuild(results)
+        children = results or list(node._children)
         names = self.new_names[-count:]
         del self.new_names[-count:]
         self.renames.unbind(count)

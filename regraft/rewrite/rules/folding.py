@@ -40,10 +40,12 @@ def fold_constants(node: Any, scope: Scope) -> Node | None:
 
     A result of more than 1,024 items is left to be computed when the program runs.
     """
-    if not _has_small_literals(node.function):
+    if node.function.type_signature.size > _LARGEST_TYPE:
         return None
     try:
         operands = _constant(node.argument, scope)
+        if not _has_small_literals(node.function):
+            return None
         result = _computed(_OPERATIONS[node.function.uri], *operands, declared=node.type_signature)
         return _literals(result, node.type_signature)
     except _HoldBack:

@@ -1,0 +1,76 @@
+"""Loading, saving and normalising the corpus, beside federated-language and TFF 0.87."""
+
+import tempfile
+from collections.abc import Generator
+from pathlib import Path
+from typing import Any
+
+from federated_language.framework import ComputationBuildingBlock
+from federated_language.proto.computation_pb2 import Computation
+
+import regraft
+from benchmarks import tff_peer
+from benchmarks.measure import OURS, Contender, Row, local
+from benchmarks.trees import PEER
+from regraft.rewrite import passes
+from tests.cases import NAMES, case
+
+TRAINING = [name for name in NAMES if name.startswith(("fedavg", "fedprox", "fedsgd", "speed_fed"))]
+
+
+def _peer_loads(path: Path) -> Any:
+    return ComputationBuildingBlock.from_proto(Computation.FromString(path.read_bytes()))
+
+
+def _peer_saves(node: Any, path: Path) -> None:
+    path.write_bytes(node.to_proto().SerializeToString())
+
+
+def _types(nodes: list[Any]) -> list[str]:
+    return [str(node.type_signature) for node in nodes]
+
+
+def rows() -> Generator[Row, None, None]:
+    paths = [case(name).path for name in NAMES]
+    libraries = {OURS: (regraft.load, regraft.save), PEER: (_peer_loads, _peer_saves)}
+    with tempfile.TemporaryDirectory() as folder:
+        copies = [Path(folder, f"{name}.pb") for name in NAMES]
+
+        def saved(_: object) -> list[Any]:
+            return list(map(regraft.load, copies))
+
+        def contenders(load: Any, save: Any) -> dict[str, Contender]:
+            def load_all() -> list[Any]:
+                return list(map(load, paths))
+
+            def save_all(nodes: list[Any]) -> None:
+                for node, path in zip(nodes, copies, strict=True):
+                    save(node, path)
+
+            return {
+                "load": local(load_all, _types, with_memory=True),
+                "save": local(save_all, saved, load_all),
+                "load and save": local(lambda: save_all(load_all()), saved),
+            }
+
+        made = {name: contenders(*library) for name, library in libraries.items()}
+        for work in made[OURS]:
+            title = f"{work} the corpus's {len(paths)} .pb files"
+            yield Row(title, {name: each[work] for name, each in made.items()})
+    yield from _call_dominant_row()
+
+
+def _call_dominant_row() -> Generator[Row, None, None]:
+    title = f"to_call_dominant, {len(TRAINING)} training cases"
+    paths = [str(case(name).path) for name in TRAINING]
+    ours = local(
+        lambda nodes: list(map(passes.to_call_dominant, nodes)),
+        lambda nodes: [node.size for node in nodes],
+        lambda: list(map(regraft.load, paths)),
+    )
+    try:
+        with tff_peer.session() as ask:
+            theirs = Contender(lambda: ask("to_call_dominant", paths), most_runs=3)
+            yield Row(title, {OURS: ours, "TFF 0.87": theirs})
+    except tff_peer.UnavailableError as error:
+        yield Row(title, {OURS: ours}, notes=[f"TFF 0.87 was not run: {error}"])
