@@ -1,31 +1,39 @@
-"""Runs the benchmarks and prints one table. To add rows, add a generator of them to `SUITES`."""
+"""Runs the benchmarks and writes a table, JSON and a chart.
+
+To add rows, add a generator of them to `SUITES`.
+"""
 
 import argparse
 import contextlib
+import json
 import os
 import platform
-import statistics
 import sys
 from collections.abc import Callable, Generator, Sequence
+from pathlib import Path
+from typing import Any
 
-from rich import box
 from rich.console import Console
-from rich.table import Column, Table
 
-from benchmarks import rounds, trees
-from benchmarks.measure import OURS, DisagreementError, Row, measure
+from benchmarks import corpus, overheads, report, rounds, sums, trees
+from benchmarks.chart import chart
+from benchmarks.measure import DisagreementError, Row, measure
+from regraft.ast.files import write_atomically
 from regraft.ast.term import COMPILED
 
 SUITES: dict[str, Callable[[argparse.Namespace], Generator[Row, None, None]]] = {
     "trees": lambda options: trees.rows(options.nodes),
+    "sizes": lambda options: trees.size_rows(options.nodes),
+    "sums": lambda options: sums.rows(options.nodes),
+    "corpus": lambda options: corpus.rows(),
+    "overheads": lambda options: overheads.rows(options.nodes),
     "rounds": lambda options: rounds.rows(options.clients),
 }
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     options = _parse(arguments)
-    numbers = (Column(name, justify="right") for name in ("median ms", "min-max ms", "ratio"))
-    table = Table("work", "library", *numbers, box=box.SIMPLE_HEAD)
+    records = []
     notes = [
         f"{options.repeats} interleaved runs each; ratio is the peer's median over ours.",
         f"Python {platform.python_version()}, {platform.machine()}, {os.cpu_count()} cores; "
@@ -36,26 +44,26 @@ def main(arguments: Sequence[str] | None = None) -> None:
             for row in rows:
                 print(f"measuring: {row.title}", file=sys.stderr)
                 try:
-                    _add_lines(table, row.title, measure(row, options.repeats))
+                    records.append(report.record(suite, row, measure(row, options.repeats)))
                 except DisagreementError as error:
                     sys.exit(f"error: {error}")
                 notes += row.notes
-    Console(width=120).print(table)
-    print(*notes, sep="\n")
+        _write(options.output, records)
+    Console(width=150).print(report.table(records))
+    print(*notes, f"The figures and their chart are in {options.output}.", sep="\n")
 
 
-def _add_lines(table: Table, title: str, seconds: dict[str, list[float]]) -> None:
-    """A peer gets a ratio to each of our contenders, whose names all start alike."""
-    ours = [statistics.median(each) for name, each in seconds.items() if name.startswith(OURS)]
-    for name, samples in seconds.items():
-        median = statistics.median(samples)
-        table.add_row(
-            title if name == OURS else "",
-            name,
-            f"{1000 * median:,.1f}",
-            f"{1000 * min(samples):,.1f}-{1000 * max(samples):,.1f}",
-            "" if name.startswith(OURS) else ", ".join(f"{median / each:,.2f}x" for each in ours),
-        )
+def _write(folder: Path, records: list[dict[str, Any]]) -> None:
+    """The suites that were not run keep the figures that the folder has."""
+    folder.mkdir(parents=True, exist_ok=True)
+    results = folder / "speed.json"
+    earlier = json.loads(results.read_text("utf-8")) if results.exists() else []
+    renewed = {each["suite"] for each in records}
+    records = [each for each in earlier if each["suite"] not in renewed] + records
+    records.sort(key=lambda each: list(SUITES).index(each["suite"]))
+    lines = ",\n".join(map(json.dumps, records))
+    write_atomically(results, f"[\n{lines}\n]\n".encode())
+    write_atomically(folder / "speed.svg", chart(records).encode())
 
 
 def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
@@ -71,6 +79,7 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     parser.add_argument("--nodes", type=positive, default=100_000, help="size of the tree")
     parser.add_argument("--clients", type=positive, default=1000, help="clients in a large round")
     parser.add_argument("--repeats", type=positive, default=7, help="timed runs of each")
+    parser.add_argument("--output", type=Path, default="build/bench", help="where results go")
     return parser.parse_args(arguments)
 
 

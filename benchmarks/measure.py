@@ -1,7 +1,9 @@
 """Timing the contenders of one row against each other."""
 
+import functools
 import gc
 import time
+import tracemalloc
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -24,6 +26,7 @@ class Contender:
     sample: Callable[[], tuple[float, Any]]
     summarize: Callable[[Any], Any] = lambda output: output
     most_runs: int | None = None
+    memory: Callable[[], tuple[int, int]] | None = None  # Bytes at the peak, and in the output.
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,35 @@ def timed(work: Callable[[], Any]) -> Callable[[], tuple[float, Any]]:
         return time.perf_counter() - start, output
 
     return sample
+
+
+def local(
+    work: Callable[..., Any],
+    summarize: Callable[[Any], Any],
+    prepare: Callable[[], Any] | None = None,
+    *,
+    most_runs: int | None = None,
+    with_memory: bool = False,
+) -> Contender:
+    """Work in this process. Each run is given a new input from `prepare`, which is not timed."""
+
+    def ready() -> Callable[[], Any]:
+        return work if prepare is None else functools.partial(work, prepare())
+
+    def memory() -> tuple[int, int]:
+        run = ready()
+        tracemalloc.start()
+        try:
+            _output = run()
+            gc.collect()
+            kept, peak = tracemalloc.get_traced_memory()
+        finally:
+            tracemalloc.stop()
+        return peak, kept
+
+    return Contender(
+        lambda: timed(ready())(), summarize, most_runs, memory if with_memory else None
+    )
 
 
 def measure(row: Row, repeats: int) -> dict[str, list[float]]:

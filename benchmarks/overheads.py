@@ -13,7 +13,9 @@ from regraft.ast import Literal, Node
 
 def _importing(module: str) -> Contender:
     """In a new process each time. Python's own start is not counted."""
-    program = f"import time; t = time.perf_counter(); import {module}; print(time.perf_counter() - t)"
+    program = (
+        f"import time; t = time.perf_counter(); import {module}; print(time.perf_counter() - t)"
+    )
 
     def sample() -> tuple[float, None]:
         done = subprocess.run([sys.executable, "-c", program], capture_output=True, check=True)
@@ -38,7 +40,11 @@ def rows(nodes: int) -> Generator[Row, None, None]:
     yield Row(
         f"rerun a fixpoint after one edit, {library.build(terms).size:,} nodes",
         {
-            OURS: local(simplify, str, lambda: _with_first_term_zero(simplify(library.build(terms)))),
-            "its first run": local(simplify, str, lambda: _with_first_term_zero(library.build(terms))),
+            OURS: local(
+                simplify, str, lambda: _with_first_term_zero(simplify(library.build(terms)))
+            ),
+            "its first run": local(
+                simplify, str, lambda: _with_first_term_zero(library.build(terms))
+            ),
         },
     )

@@ -17,7 +17,9 @@ def record(suite: str, row: Row, seconds: dict[str, list[float]]) -> dict[str, A
         {
             "name": name,
             "seconds": [float(f"{sample:.4g}") for sample in seconds[name]],
-            "ratios": [] if name.startswith(OURS) else [round(medians[name] / each, 2) for each in ours],
+            "ratios": []
+            if name.startswith(OURS)
+            else [round(medians[name] / each, 2) for each in ours],
             "bytes": contender.memory and contender.memory(),
         }
         for name, contender in row.contenders.items()

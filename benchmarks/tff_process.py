@@ -54,6 +54,10 @@ def _leaves(result: Any) -> list[Any]:
     return [np.asarray(leaf).tolist() for leaf in leaves]
 
 
+def _size(node: Any) -> int:
+    return 1 + sum(map(_size, node.children()))
+
+
 class Session:
     def load(self, path: str, argument: Any) -> float:
         """Gives the seconds that reading the computation took."""
@@ -74,6 +78,14 @@ class Session:
     def leaves(self) -> list[Any]:
         """Those of the last result."""
         return _leaves(self.result)
+
+    def to_call_dominant(self, paths: list[str]) -> tuple[float, list[int]]:
+        """The seconds that normalising the computations took, and the sizes of the results."""
+        protos = [computation_pb2.Computation.FromString(Path(each).read_bytes()) for each in paths]
+        nodes = list(map(tff.framework.ComputationBuildingBlock.from_proto, protos))
+        start = time.perf_counter()
+        results = list(map(tff.framework.to_call_dominant, nodes))
+        return time.perf_counter() - start, list(map(_size, results))
 
     def write_large_case(self, path: str) -> None:
         """FedAvg of the usual network for handwritten characters, with 1,199,882 weights."""

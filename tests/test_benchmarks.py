@@ -1,17 +1,40 @@
 import itertools
+import json
 import re
+from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 
-from benchmarks import rounds
+from benchmarks import overheads, rounds, scaling
 from benchmarks.__main__ import main
 from benchmarks.measure import OURS, Contender, DisagreementError, Row, measure
 
 
-def test_trees_are_compared_with_the_peer(capsys):
+@pytest.fixture(autouse=True)
+def elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_each_run_adds_its_suites_to_the_figures_and_the_chart(capsys):
     main(["--only", "trees", "--nodes", "100", "--repeats", "1"])
-    table = capsys.readouterr().out
-    assert table.count("100 nodes") == len(re.findall(r"federated-language .*\dx", table)) == 4
+    assert len(re.findall(r"federated-language .*\dx", capsys.readouterr().out)) == 13
+    main(["--only", "sums", "--nodes", "100", "--repeats", "2"])
+    records = json.loads(Path("build/bench/speed.json").read_text())
+    assert [each["suite"] for each in records] == ["trees"] * 13 + ["sums"] * 4
+    assert [len(each["seconds"]) for each in records[-1]["contenders"]] == [2, 2, 2]
+    labels = [part.text for part in ElementTree.parse("build/bench/speed.svg").iter()]
+    assert labels.count("simplify a sum of 32 terms, 10 rules") == 2
+
+
+def test_a_rerun_gives_what_a_first_run_does():
+    _, rerun = overheads.rows(100)
+    assert len(measure(rerun, 1)) == 2
+
+
+def test_each_pass_is_measured_at_two_sizes(capsys):
+    scaling.main(["optimize", "--size", "30"])
+    assert len(re.findall(r"optimize .*\dx .*\dx", capsys.readouterr().out)) == len(scaling.SHAPES)
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,7 @@ from regraft.cli.compiling import FORMS, converter, write_parts
 from regraft.cli.json_values import from_json, to_json
 from regraft.cli.passes import apply_passes, describe_catalogue
 from regraft.cli.pictures import to_dot
+from regraft.cli.timing import generated, time_passes
 from regraft.errors import InvalidValueError, LimitError, RegraftError
 from regraft.rewrite import Trace
 
@@ -33,12 +34,10 @@ Clients = Annotated[
     int | None,
     typer.Option(metavar="N", min=0, help="The number of clients, if no argument tells it."),
 ]
-Passes = Annotated[
-    list[str] | None,
-    typer.Option(
-        metavar="A,B", help="Passes to apply in order: catalogue names, or module:attribute."
-    ),
-]
+_PASSES = typer.Option(
+    metavar="A,B", help="Passes to apply in order: catalogue names, or module:attribute."
+)
+Passes = Annotated[list[str] | None, _PASSES]
 Verify = Annotated[
     bool, typer.Option("--verify", help="Check every firing, and the promises of every stage.")
 ]
@@ -131,6 +130,26 @@ def opt(
 
 def _print_stats(name: str, trace: Trace) -> None:
     terminal.print_note(f"{name}\n{trace}\n")
+
+
+@app.command()
+def bench(
+    passes: Annotated[list[str], _PASSES],
+    file: Annotated[
+        str | None, typer.Argument(metavar="[FILE]", help="A computation; else one is generated.")
+    ] = None,
+    nodes: Annotated[
+        int, typer.Option(metavar="N", min=1, max=10**7, help="The size of a generated program.")
+    ] = 10_000,
+    seed: Annotated[int, typer.Option(metavar="N", help="Which program to generate.")] = 0,
+    repeats: Annotated[int, typer.Option(metavar="N", min=1, help="Timed runs of a pass.")] = 7,
+    budget: Budget = None,
+) -> None:
+    """Time passes on a computation, as a whole and rule by rule."""
+    with terminal.stdout_reserved():
+        node = generated(nodes, seed) if file is None else _load(file)
+        report = time_passes(node, passes, repeats, budget)
+    terminal.print_result(report)
 
 
 @app.command("passes")

@@ -1,6 +1,7 @@
 import io
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -132,6 +133,18 @@ def test_stats_count_the_firings_of_each_rule(invoke):
     assert (status, out.strip()) == (0, "( -> <20>)")
     rows = {row[0]: row[1:3] for row in map(str.split, err.splitlines()) if row}
     assert (rows["double"], rows["inline_values"]) == (["2", "2"], ["1", "1"])
+
+
+def test_bench_times_each_pass_on_the_result_of_the_last(output):
+    first, second = output("bench", "five.pb", "--passes", "simplify,own:double").split("\n\n")
+    assert re.match(r"simplify: \S+ ms \(.* over 7 runs\), .* 5 -> 3 nodes\n", first)
+    assert re.search(r"3 -> 3 nodes\nrule .*\ndouble +1 +1 ", second)
+
+
+def test_bench_generates_a_program_and_takes_plain_functions(output):
+    report = output("bench", "--passes", "own:chatty,simplify", "--nodes", 500, "--repeats", 1)
+    assert 500 <= int(re.search(r"([\d,]+) -> \1 nodes", report)[1]) < 1000
+    assert "drop_unused_locals" in report
 
 
 def test_verify_and_budget_name_the_rule(error):
