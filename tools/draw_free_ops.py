@@ -22,17 +22,19 @@ _CONTAINED = re.compile(
     | (Anonymous)?(Mutable(Dense)?)?HashTable.* | LookupTable.* | InitializeTable(V2|FromDataset)
     | (Anonymous)?Iterator(V\d)? | (Make|Delete)Iterator | IteratorGetNext.*
     | (Range|Tensor|TensorSlice|SparseTensorSlice|List|Reduce|GroupByReducer)Dataset
-    | DatasetToSingleElement | CacheDatasetV2 | (Anonymous|Dummy|Delete)MemoryCache
+    | DatasetToSingleElement | (Anonymous|Dummy|Delete)MemoryCache
     | TensorArray.* | Stack(Close|Pop|Push)?V2 | Mutex(V2|Lock) | ConsumeMutexLock
     | If | Case | While | StatefulPartitionedCall | StatelessRandomGetAlg
-    | Assert | CheckNumerics(V2)? | Print(V2)? | Empty | DeepCopy | GuaranteeConst
+    | Assert | CheckNumerics(V2)? | Print | Empty | DeepCopy | GuaranteeConst
     """,
     re.VERBOSE,
 )
 
-# Not marked as stateful, yet they run code or read files that the graph does not show.
+# Not marked as stateful, yet they run code, or use files and sockets, that the graph does not show.
 _OPAQUE = re.compile(
     r"PyFunc|ReadFile|MatchingFiles|FromTextFile|Snapshot.*Dataset|DatasetFromGraph"
+    r"|Debug(Identity|NanCount|NumericSummary)$|GenerateVocabRemapping|ImmutableConst"
+    r"|RegisterDataset|CacheDataset"
 )
 _SEEDED_BY_INPUT = re.compile(r"Stateless.*|RandomIndexShuffle")
 

@@ -5,23 +5,46 @@ import re
 import shutil
 import uuid
 from pathlib import Path
+from typing import BinaryIO
 
 from regraft.ast.nodes import Node
 from regraft.ast.wire.reading import from_proto
-from regraft.errors import FileError, FormatError, MissingFileError, RegraftError
+from regraft.errors import FileError, FormatError, LimitError, MissingFileError, RegraftError
 
 PathLike = str | os.PathLike[str]
 
+MAX_FILE_BYTES = 2**31 - 1  # The most that protobuf reads.
+_PIECE = 1 << 20
 _CONTROL_CHARACTER = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 
 
 def load(path: PathLike) -> Node:
     """The computation in a `.pb` file of TFF's or an `.rg` text. Loading runs nothing from it."""
+    return from_bytes(read_file(path), str(path))
+
+
+def read_file(path: PathLike) -> bytes:
     try:
-        data = Path(path).read_bytes()
+        with Path(path).open("rb") as file:
+            _require_size(os.fstat(file.fileno()).st_size, f"read {path}")
+            return read_stream(file, str(path))
     except OSError as error:
         raise file_error("read", path, error) from None
-    return from_bytes(data, str(path))
+
+
+def read_stream(stream: BinaryIO, name: str) -> bytes:
+    """A pipe has no size to ask for, and may have no end."""
+    pieces, size = [], 0
+    while piece := stream.read(_PIECE):
+        size += len(piece)
+        _require_size(size, f"read {name}")
+        pieces.append(piece)
+    return b"".join(pieces)
+
+
+def _require_size(size: int, action: str) -> None:
+    if size > MAX_FILE_BYTES:
+        raise LimitError(f"cannot {action}: a file may have at most {MAX_FILE_BYTES:,} bytes")
 
 
 def from_bytes(data: bytes, name: str) -> Node:
@@ -42,6 +65,7 @@ def from_bytes(data: bytes, name: str) -> Node:
 
 
 def write_atomically(path: PathLike, data: bytes) -> None:
+    _require_size(len(data), f"write {path}")
     target = Path(os.path.realpath(path))
     draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
     try:

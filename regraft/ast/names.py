@@ -3,11 +3,14 @@
 from collections.abc import Callable
 from typing import Any, Final
 
+from mypy_extensions import i64
+
 from regraft.ast import kinds
 from regraft.ast.bindings import Environment, bound_names
+from regraft.ast.interrupts import breathe
 from regraft.ast.nodes import Block, Lambda, Node, Reference, as_node
 from regraft.ast.occurrences import sorted_free_names
-from regraft.ast.term import distinct
+from regraft.ast.term import BREATH, distinct
 
 _BINDERS: Final = kinds.LAMBDA | kinds.BLOCK
 
@@ -88,7 +91,11 @@ def alpha_equal(a: object, b: object) -> bool:
     compared: set[object] = set()
     # Pairs of nodes to compare, pairs of names to bind, and counts of names to unbind.
     pending: list[Any] = [(as_node(a, role), as_node(b, role))]
+    steps: i64 = 0
     while pending:
+        steps += 1
+        if steps & BREATH == 0:
+            breathe()
         task = pending.pop()
         if isinstance(task, int):
             left.unbind(task)

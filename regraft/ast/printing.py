@@ -4,9 +4,10 @@ import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from mypy_extensions import mypyc_attr
+from mypy_extensions import i64, mypyc_attr
 
 from regraft.ast.dtypes import NAMES
+from regraft.ast.interrupts import breathe
 from regraft.ast.nodes import (
     Block,
     Call,
@@ -20,7 +21,7 @@ from regraft.ast.nodes import (
     Selection,
     Struct,
 )
-from regraft.ast.term import Term
+from regraft.ast.term import BREATH, Term
 from regraft.ast.types import (
     AbstractType,
     FederatedType,
@@ -117,7 +118,11 @@ def spell(root: Term, notation: Notation) -> Iterator[str | Break]:
     """The words and breaks of `root`, in order."""
     start: list[Piece] = [root]
     pending: list[Iterator[Piece]] = [iter(start)]
+    steps: i64 = 0
     while pending:
+        steps += 1
+        if steps & BREATH == 0:
+            breathe()
         piece: Piece | None = next(pending[-1], None)
         if piece is None:
             pending.pop()

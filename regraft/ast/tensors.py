@@ -56,13 +56,15 @@ def _from_items(value: Any, wanted: TensorType, promote: bool) -> Any:
     for item in {type(item): item for item in items}.values():
         if not _is_item(item, dtype, promote):
             raise _mismatch(wanted, _describe(item) + (" among the items" if shape else ""))
-    if dtype is STRING:
-        return np.array([_as_bytes(item, wanted) for item in items], object).reshape(shape)
     try:
+        if dtype is STRING:
+            return np.array([_as_bytes(item, wanted) for item in items], object).reshape(shape)
         with np.errstate(over="raise"):
             return np.array(items, dtype).reshape(shape)
     except (OverflowError, FloatingPointError):
         raise _mismatch(wanted, f"a number that is out of range for {NAMES[dtype]}") from None
+    except ValueError as error:
+        raise _mismatch(wanted, f"what NumPy cannot hold: {error}") from None
 
 
 def _flatten(value: Any, wanted: TensorType) -> tuple[tuple[int, ...], list[Any]]:

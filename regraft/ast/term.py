@@ -9,10 +9,16 @@ from typing import Any, Final
 
 from mypy_extensions import i64, mypyc_attr
 
+from regraft.ast.interrupts import breathe
+
 COMPILED: Final = not __file__.endswith(".py")
 
 # Sizes count occurrences, so they double at each level of a shared tree. They stop growing here.
 HUGE: Final[i64] = 1 << 50
+
+BREATH: Final[i64] = (
+    1 << 14
+) - 1  # A long loop breathes whenever its count has none of these bits.
 
 _SMALL: Final[i64] = 16  # Terms this small are compared faster than they are looked up.
 
@@ -141,6 +147,8 @@ def distinct(root: Term, below: Callable[[Any], tuple[Term, ...]] | None = None)
         term = pending.pop()
         if term is None:
             ordered.append(open_terms.pop())
+            if len(ordered) & BREATH == 0:
+                breathe()
         elif id(term) not in seen:
             seen.add(id(term))
             open_terms.append(term)

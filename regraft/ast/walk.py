@@ -4,7 +4,9 @@ from typing import Final
 
 from mypy_extensions import i64, mypyc_attr
 
+from regraft.ast.interrupts import breathe
 from regraft.ast.nodes import Node
+from regraft.ast.term import BREATH
 
 # Recursion is twice as fast as an explicit stack, but compiled code that recurses too deeply
 # crashes instead of raising. So a walk recurses this many levels, and uses a stack below them.
@@ -31,6 +33,7 @@ class Walk:
     def __init__(self) -> None:
         self.answer: Node | None = None
         self.mark: i64 = 0  # A subclass's own counter; `leave` is told what it was before `enter`.
+        self._steps: i64 = 0
 
     def enter(self, node: Node) -> Node | None:
         """The node whose children to visit, usually `node`; or `self.skip(result)`."""
@@ -50,6 +53,11 @@ class Walk:
     def run(self, root: Node) -> Node:
         return self._recurse(root, _RECURSION)
 
+    def _step(self) -> None:
+        self._steps += 1
+        if self._steps & BREATH == 0:
+            breathe()
+
     def _skipped(self) -> Node:
         result = self.answer
         assert result is not None
@@ -67,6 +75,7 @@ class Walk:
         count: i64 = len(children)
         for index in range(count):
             child = children[index]
+            self._step()
             result = self._recurse(child, levels - 1)
             if result is not child:
                 if results is None:
@@ -79,6 +88,7 @@ class Walk:
     def _iterate(self, node: Node) -> Node:
         frames: list[_Frame] = []
         while True:
+            self._step()
             mark = self.mark
             entered = self.enter(node)
             if entered is None:

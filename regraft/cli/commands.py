@@ -10,7 +10,8 @@ import typer
 
 import regraft
 from regraft.ast import FunctionType, Node, Type, validate
-from regraft.ast.files import file_error, from_bytes
+from regraft.ast.files import from_bytes, read_file, read_stream
+from regraft.ast.limits import require_signature
 from regraft.ast.printing import abridged, compact, formatted
 from regraft.ast.term import COMPILED
 from regraft.cli import terminal
@@ -170,6 +171,9 @@ def run(
     passes: Passes = None,
     verify: Verify = False,
     budget: Budget = None,
+    allow_io: Annotated[
+        bool, typer.Option("--allow-io", help="Let graphs use files and sockets, or call Python.")
+    ] = False,
 ) -> None:
     """Run a computation on TensorFlow, and print its result as JSON."""
     if arg is not None and arg_file is not None:
@@ -182,9 +186,12 @@ def run(
         signature = node.type_signature
         if not isinstance(signature, FunctionType):
             signature = FunctionType(None, signature)
+        require_signature(signature)
         # Read first, so that a mistake is reported without the wait for TensorFlow.
         arguments = _read_arguments(signature.parameter, arg, arg_file)
         terminal.import_tensorflow_quietly()
+        if not allow_io:
+            _refuse_io(node)
         result = regraft.lower(node, num_clients=clients)(*arguments)
     terminal.print_result(to_json(result, signature.result))
 
@@ -257,11 +264,9 @@ def check(
 
 def _read(file: str) -> tuple[bytes, str]:
     """The contents of a file, and its name in messages."""
-    name = "standard input" if file == _STANDARD_INPUT else file
-    try:
-        return sys.stdin.buffer.read() if file == _STANDARD_INPUT else Path(file).read_bytes(), name
-    except OSError as error:
-        raise file_error("read", name, error) from None
+    if file == _STANDARD_INPUT:
+        return read_stream(sys.stdin.buffer, "standard input"), "standard input"
+    return read_file(file), file
 
 
 def _load(file: str) -> Node:
@@ -272,6 +277,16 @@ def _load(file: str) -> Node:
     except RegraftError as error:
         raise type(error)(f"cannot load {name}: {error}") from None
     return node
+
+
+def _refuse_io(node: Node) -> None:
+    from regraft.lowering.screening import reaching_ops  # It imports TensorFlow.
+
+    if ops := reaching_ops(node):
+        raise InvalidValueError(
+            f"the computation has ops that may use files or sockets, or call Python: "
+            f"{', '.join(ops)}. If you trust it, add --allow-io."
+        )
 
 
 def _as_tff_prints(node: Node, one_line: bool) -> str:

@@ -13,13 +13,14 @@ from regraft.ast import (
     TensorType,
     Type,
 )
+from regraft.ast.limits import require_signature
 from regraft.errors import LoweringError
 from regraft.lowering.calls import as_graph_input, from_graph_tensors
 from regraft.lowering.context import Context
 from regraft.lowering.dataflow import Body, needed_terms
 from regraft.lowering.emit import emit
 from regraft.lowering.graphs import pack
-from regraft.lowering.leaves import Value, leaf_types, leaves, require_signature, spec_of
+from regraft.lowering.leaves import Value, leaf_types, leaves, spec_of
 
 
 def obstacle_to_compiling(program: Body) -> str | None:

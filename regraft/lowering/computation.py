@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from regraft.ast import CompiledComputation, FederatedType, FunctionType, Lambda, Node
 from regraft.ast.files import PathLike
+from regraft.ast.limits import require_signature
 from regraft.ast.values import count_clients, present_value, read_value, require_clients
 from regraft.errors import ExecutionError, InvalidValueError, TypeMismatchError
 from regraft.lowering.arrays import from_arrays
@@ -26,7 +27,7 @@ from regraft.lowering.export import export
 from regraft.lowering.failures import summarize
 from regraft.lowering.function_specs import function_spec
 from regraft.lowering.layout import CLIENT_COUNT, from_tensors, parameter_slots, to_tensors
-from regraft.lowering.leaves import leaf_types, require_signature
+from regraft.lowering.leaves import leaf_types
 from regraft.lowering.symbolic import call_in_graph, read_symbolic
 
 RECORDER: ContextVar[Callable[..., Any] | None] = ContextVar("recorder", default=None)

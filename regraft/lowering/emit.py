@@ -15,6 +15,7 @@ from regraft.ast import (
     StructType,
     Type,
 )
+from regraft.ast.limits import require_data
 from regraft.errors import LoweringError, RegraftError
 from regraft.lowering.arithmetic import generic_zero
 from regraft.lowering.calls import call_compiled
@@ -22,7 +23,7 @@ from regraft.lowering.context import Context, Function
 from regraft.lowering.dataflow import Body, Step, Term
 from regraft.lowering.failures import summarize
 from regraft.lowering.intrinsics import KERNELS
-from regraft.lowering.leaves import Value, dtype_of, require_data
+from regraft.lowering.leaves import Value, dtype_of
 
 
 def emit(program: Body, context: Context, argument: Value) -> Value:

@@ -5,14 +5,11 @@ from typing import Any, TypeAlias
 
 import tensorflow as tf
 
-from regraft.ast import FederatedType, FunctionType, SequenceType, StructType, TensorType, Type
-from regraft.errors import LimitError, LoweringError
+from regraft.ast import StructType, TensorType, Type
+from regraft.errors import LoweringError
 
 # What an expression is while it is traced: a tensor, a sequence, a column, or a tuple of values.
 Value: TypeAlias = Any
-
-MAX_TYPE_DEPTH = 50
-MAX_TYPE_PARTS = 100_000
 
 
 def leaves(value: Value, declared: Type) -> Iterator[tuple[Any, Any]]:
@@ -72,33 +69,3 @@ def opaque(tensor: tf.Tensor) -> tf.Tensor:
     It takes a constant 0 times NaN for 0, and expands a chain of shared sums path by path.
     """
     return tf.compat.v1.placeholder_with_default(tensor, tensor.shape)
-
-
-def require_signature(signature: FunctionType) -> None:
-    if signature.parameter is not None:
-        require_data(signature.parameter, "the program's parameter")
-    require_data(signature.result, "the program's result")
-
-
-def require_data(declared: Type, place: str) -> None:
-    """Refuses a type whose values cannot be laid out as a modest number of tensors."""
-    stack, parts = [(declared, 1)], 0
-    while stack:
-        part, depth = stack.pop()
-        parts += 1
-        if depth > MAX_TYPE_DEPTH or parts > MAX_TYPE_PARTS:
-            raise LimitError(
-                f"the type of {place} is nested more than {MAX_TYPE_DEPTH} deep, "
-                f"or has more than {MAX_TYPE_PARTS:,} parts"
-            )
-        if isinstance(part, StructType):
-            stack += [(element, depth + 1) for element in part.elements]
-        elif isinstance(part, SequenceType):
-            stack.append((part.element, depth + 1))
-        elif isinstance(part, FederatedType):
-            stack.append((part.member, depth + 1))
-        elif not isinstance(part, TensorType):
-            raise LoweringError(
-                f"{place} holds a value of type {part}; only tensors, structs, sequences and "
-                "placed values exist at run time"
-            )

@@ -12,6 +12,7 @@ from regraft.ast import (
     TensorType,
     Type,
 )
+from regraft.ast.limits import require_signature
 from regraft.ast.wire import computation_pb2
 from regraft.errors import LoweringError
 from regraft.lowering.compiling import compile_function
@@ -20,14 +21,7 @@ from regraft.lowering.datasets import same_order
 from regraft.lowering.graphs.nodes import FunctionDef, NodeDef
 from regraft.lowering.graphs.packing import GRAPH_URL
 from regraft.lowering.graphs.source import read
-from regraft.lowering.leaves import (
-    Value,
-    dtype_of,
-    leaf_types,
-    leaves,
-    map_leaves,
-    require_signature,
-)
+from regraft.lowering.leaves import Value, dtype_of, leaf_types, leaves, map_leaves
 
 
 class _Edge:

@@ -11,9 +11,11 @@ from typing import Any, Final, TypeAlias, final
 from regraft.ast import kinds
 from regraft.ast.bindings import Environment
 from regraft.ast.draws import holds_draw
+from regraft.ast.interrupts import breathe
 from regraft.ast.names import NameSupply
 from regraft.ast.nodes import Block, Call, Lambda, Node, Reference, Selection, Struct, unknown_node
 from regraft.ast.occurrences import live_locals, sorted_free_names
+from regraft.ast.term import BREATH
 from regraft.ast.walk import Walk
 from regraft.errors import LimitError
 
@@ -143,6 +145,8 @@ class _Normaliser:
 
     def spend(self) -> None:
         self.evaluations_left -= 1
+        if self.evaluations_left & BREATH == 0:
+            breathe()
         if self.evaluations_left < 0:
             raise LimitError(
                 f"naming every call would take more than {self.limit:,} evaluations: a shared "

@@ -30,6 +30,7 @@ from regraft.ast import (
     Type,
     validate,
 )
+from regraft.ast.limits import require_data, require_signature
 from regraft.ast.runtimes import find_runtime
 from regraft.ast.term import brief
 from regraft.ast.values import count_clients, present_value, read_arguments, require_clients
@@ -48,6 +49,7 @@ def evaluate(node: Node, argument: Any = None, *, num_clients: int | None = None
     """
     validate(node)
     signature = signature_of(node)
+    require_signature(signature)
     plain = read_arguments(signature.parameter, [] if argument is None else [argument], {})
     clients = count_clients(plain, signature.parameter, num_clients)
     require_clients(signature.result, clients)
@@ -141,6 +143,7 @@ class Interpreter:
                     names = names.set(name, (yield local, names))
                 return (yield result, names)
             case Intrinsic("generic_zero") if declared.has_values:
+                require_data(declared, "generic_zero")
                 return zeros(declared, self.clients)
             case Intrinsic() | CompiledComputation() if isinstance(declared, FunctionType):
                 return lambda argument: self._attempt(node, argument)

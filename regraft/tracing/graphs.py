@@ -9,10 +9,11 @@ from typing import Any
 import tensorflow as tf
 
 from regraft.ast import CompiledComputation, Type
+from regraft.ast.limits import require_data
 from regraft.errors import InvalidValueError, LoweringError, TypeMismatchError
 from regraft.lowering.compiling import compile_function
 from regraft.lowering.conventions import Convention
-from regraft.lowering.leaves import Value, require_data
+from regraft.lowering.leaves import Value
 from regraft.lowering.private import tapes_recording, with_autograph
 from regraft.lowering.symbolic import present_symbolic, read_symbolic, type_of
 

@@ -53,7 +53,7 @@ DRAW_FREE = {
     "a seeded generator": lambda x: tf.random.Generator.from_seed(1).normal([]),
     "an unreachable draw": lambda x: (noise(x), tf.function(noise)(x), x)[-1],
     "a variable": lambda x: tf.Variable(x).assign_add(x),
-    "a dataset": lambda x: first(tf.data.Dataset.range(9).map(tf.square).cache().batch(2)),
+    "a dataset": lambda x: first(tf.data.Dataset.range(9).map(tf.square).batch(2)),
 }
 
 

@@ -1,0 +1,79 @@
+"""Which graphs `regraft run` refuses without --allow-io."""
+
+import sys
+
+import pytest
+import tensorflow as tf
+
+import regraft
+from regraft.cli import main
+from regraft.lowering.screening import reaching_ops
+from regraft.rewrite import bottom_up, rules
+from tests.cases import NAMES, case
+
+
+def total(dataset):
+    return dataset.reduce(0, lambda count, _: count + 1)
+
+
+def stored(dataset):
+    """A dataset that the graph holds only as the text of another graph."""
+    with tf.init_scope():
+        text = dataset()._as_serialized_graph().numpy()
+    variant = tf.raw_ops.DatasetFromGraph(graph_def=text)
+    return tf.data.experimental.from_variant(variant, tf.TensorSpec([], tf.string))
+
+
+def printing(stream):
+    tf.print("hello", output_stream=stream)
+    return 1
+
+
+def hidden():
+    variant = tf.raw_ops.DatasetFromGraph(graph_def=tf.strings.join(["a", "b"]))
+    return tf.raw_ops.DatasetCardinality(input_dataset=variant)
+
+
+GRAPHS = {
+    "ReadFile": lambda: tf.io.read_file("x"),
+    "WriteFile": lambda: (tf.io.write_file("x", "y"), 1)[1],
+    "MatchingFiles": lambda: total(
+        tf.data.Dataset.range(1).map(lambda _: tf.io.matching_files("*"))
+    ),
+    "CacheDatasetV2": lambda: total(tf.data.Dataset.range(3).cache("x")),
+    "PrintV2": lambda: printing("file://x"),
+    "TextLineDataset": lambda: total(stored(lambda: tf.data.TextLineDataset("x"))),
+    "DatasetFromGraph": hidden,
+    "ImmutableConst": lambda: tf.raw_ops.ImmutableConst(
+        dtype=tf.int32, shape=[], memory_region_name="x"
+    ),
+}
+HARMLESS = [
+    lambda: total(tf.data.Dataset.range(3).shuffle(3).cache()),
+    lambda: total(stored(lambda: tf.data.Dataset.from_tensors("x"))),
+    lambda: printing(sys.stderr),
+    lambda: tf.random.uniform([]),
+]
+
+
+@pytest.mark.parametrize("op", GRAPHS)
+def test_what_reaches_outside_is_found_and_never_folded(op):
+    node = regraft.tf_computation(GRAPHS[op]).node
+    assert op in reaching_ops(node)
+    call = regraft.ast.Call(node)
+    assert bottom_up(rules.fold_compiled_calls)(call) is call
+
+
+def test_what_stays_inside_is_not():
+    nodes = [regraft.tf_computation(each).node for each in HARMLESS]
+    assert reaching_ops(regraft.ast.Struct([*nodes, *(case(name).node for name in NAMES)])) == []
+
+
+def test_run_needs_allow_io(tmp_path, monkeypatch, capfd):
+    monkeypatch.chdir(tmp_path)
+    regraft.save(regraft.tf_computation(GRAPHS["WriteFile"]).node, "writes.pb")
+    for options, status in ([], 1), (["--allow-io"], 0):
+        with pytest.raises(SystemExit) as stop:
+            main(["run", "writes.pb", *options])
+        assert (stop.value.code, (tmp_path / "x").exists()) == (status, not status)
+    assert "WriteFile. If you trust it, add --allow-io." in capfd.readouterr().err

@@ -1,0 +1,82 @@
+"""Threads, and Ctrl-C."""
+
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import tensorflow as tf
+
+import regraft
+from regraft.rewrite import passes
+from tests.cases import case
+from tools.core import ROOT
+
+
+@pytest.fixture
+def threads():
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    with ThreadPoolExecutor(6) as pool:
+        yield pool
+    sys.setswitchinterval(interval)
+
+
+def test_threads_rewrite_one_tree_with_one_strategy(threads):
+    def work(node):
+        return regraft.parse(regraft.to_text(passes.optimize(passes.simplify(node))))
+
+    path = case("fedavg_functional").path
+    assert set(threads.map(work, [regraft.load(path)] * 12)) == {work(regraft.load(path))}
+
+
+def test_threads_call_one_computation_from_its_first_call_on(threads):
+    recorded = case("speed_fedavg_linear")
+    computation, run = regraft.lower(recorded.node), recorded.runs[0]
+    for result in threads.map(lambda _: computation(*run.arguments), range(12)):
+        recorded.assert_matches(result, run.result)
+
+
+def test_threads_trace_at_once(threads):
+    add = regraft.tf_computation(lambda a, b: a + b)
+
+    def traced(number):
+        return regraft.federated_computation(lambda x: add(x, number), tf.int32)(1)
+
+    assert list(threads.map(traced, range(12))) == list(range(1, 13))
+
+
+ENDLESS = """
+import regraft
+from tests.terms import doubled, lit
+
+def endless(node):
+    tree = doubled(200, lit(1))
+    answers = {part: (part, False) for part in regraft.rewrite.walk(tree)}
+    print("started", flush=True)
+    # The callback is not Python, so only the traversal itself can notice the signal.
+    return regraft.transform_postorder(tree, answers.get)
+"""
+
+
+def test_ctrl_c_stops_the_core_and_leaves_the_output_as_it_was(tmp_path):
+    (tmp_path / "own.py").write_text(ENDLESS)
+    (tmp_path / "one.rg").write_text("1")
+    start = (
+        "import signal, sys, regraft.cli; signal.signal(signal.SIGINT, signal.default_int_handler);"
+        f"sys.path.append({str(tmp_path)!r}); regraft.cli.main()"
+    )
+    arguments = ["opt", tmp_path / "one.rg", "--passes", "own:endless", "-o", tmp_path / "one.rg"]
+    command = [sys.executable, "-c", start, *arguments]
+    with subprocess.Popen(command, cwd=ROOT, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            assert process.stderr.readline() == "started\n"
+            with pytest.raises(subprocess.TimeoutExpired):
+                process.wait(0.3)
+            process.send_signal(signal.SIGINT)
+            assert process.wait(60) == 130
+            assert "Traceback" not in process.stderr.read()
+        finally:
+            process.kill()
+    assert (tmp_path / "one.rg").read_text() == "1"
