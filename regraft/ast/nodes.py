@@ -22,6 +22,7 @@ from regraft.ast.types import (
     as_type,
     from_parts,
     function_of,
+    is_as_good,
     split_fields,
     struct_of,
 )
@@ -67,6 +68,7 @@ class Node(Term):
         # Facts that are worked out on demand, by `occurrences`, `draws` and the rewrite engine.
         self._occurrences: object = None
         self._holds_draw: bool | None = None
+        self._is_rewritten = False  # Whether any pass may have a result for it.
         self._settled: tuple[object, ...] = ()
 
     @property
@@ -199,12 +201,22 @@ class Struct(Node):
 
     __match_args__: ClassVar = ("elements",)
 
-    def __init__(self, elements: Any, container_type: Any = None, *, names: Any = None) -> None:
-        if isinstance(elements, Struct) and names is None:
-            names = elements.names
-        values, given = split_fields(elements, names, _is_pair)
-        types = [as_node(value, "an element of a struct").type_signature for value in values]
-        super().__init__(struct_of(types, given, container_type), tuple(values), kinds.STRUCT, 2)
+    def __init__(
+        self,
+        elements: Any,
+        container_type: Any = None,
+        *,
+        names: Any = None,
+        _known: StructType | None = None,  # The type, where a rebuild has not changed it.
+    ) -> None:
+        if _known is None:
+            if isinstance(elements, Struct) and names is None:
+                names = elements.names
+            elements, given = split_fields(elements, names, _is_pair)
+            values: list[Any] = elements
+            types = [as_node(value, "an element of a struct").type_signature for value in values]
+            _known = struct_of(types, given, container_type)
+        super().__init__(_known, tuple(elements), kinds.STRUCT, 2)
 
     def _struct_type(self) -> StructType:
         struct = self.type_signature
@@ -240,8 +252,11 @@ class Struct(Node):
 
     def _rebuild(self, children: list[Node]) -> Node:
         struct = self._struct_type()
-        names = struct.names if struct._positions else None
-        return Struct(children, struct.container_type, names=names)
+        for index in range(len(children)):
+            if not is_as_good(struct._children[index], children[index].type_signature):
+                names = struct.names if struct._positions else None
+                return Struct(children, struct.container_type, names=names)
+        return Struct(children, _known=struct)
 
     def _kind(self) -> i64:
         return kinds.STRUCT

@@ -1,5 +1,6 @@
 """The types of TFF's language, and which of them accepts which."""
 
+import itertools
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, ClassVar, Final, final
 
@@ -18,6 +19,8 @@ _FUNCTION: Final[i64] = 2
 _PLACED: Final[i64] = 4
 _ABSTRACT: Final[i64] = 8
 _PLACEMENT: Final[i64] = 16
+
+_NUMBERS: Final = itertools.count()
 
 _WIDE_DTYPES: Final[dict[Any, type]] = {
     np.int32: int,
@@ -41,6 +44,16 @@ class Type(Term):
         self._contents: Final[i64] = contents
         self._hash = seed
         self._size = size
+        # Types that have been found equal share one number, and need not be compared again.
+        self._number: i64 = next(_NUMBERS)
+
+    def _equals(self, other: "Type") -> bool:
+        if self._number == other._number:
+            return True
+        if not equal(self, other):
+            return False
+        self._number = other._number = min(self._number, other._number)
+        return True
 
     def children(self) -> tuple["Type", ...]:
         return self._children
@@ -80,8 +93,8 @@ class Type(Term):
 
     def is_assignable_from(self, other: object) -> bool:
         """Whether a value of type `other` may stand where this type is wanted."""
-        source = as_type(other)
-        if self._contents & _ABSTRACT == 0 and equal(self, source):
+        source = other if isinstance(other, Type) else as_type(other)
+        if self._contents & _ABSTRACT == 0 and self._equals(source):
             return True
         pending = [self, source]
         compared: set[tuple[int, int]] = set()
@@ -423,14 +436,17 @@ def _slot(children: list[Type], seed: i64) -> i64:
 
 
 def _made_of(known: Type, children: list[Type]) -> bool:
-    """Equal is not enough, for it would swap one container for another; tensors have none."""
     if len(known._children) != len(children):
         return False
     for index in range(len(children)):
-        old, new = known._children[index], children[index]
-        if old is not new and not (isinstance(old, TensorType) and equal(old, new)):
+        if not is_as_good(known._children[index], children[index]):
             return False
     return True
+
+
+def is_as_good(old: Type, new: Type) -> bool:
+    """Equal is not enough, for it would swap one container for another; tensors have none."""
+    return old is new or (isinstance(old, TensorType) and old._equals(new))
 
 
 def struct_of(elements: list[Type], names: Names | None, container_type: Any) -> StructType:

@@ -25,7 +25,7 @@ _HARMLESS = re.compile(
     | KMC2ChainInitialization | KmeansPlusPlusInitialization | CudnnRNN.* | DeviceIndex
     | (Global)?Shuffle(AndRepeat)?Dataset(V\d)? | SamplingDataset | DummyIterationCounter
     | (Anonymous|Delete|Dummy)(Random)?SeedGenerator | (FIFO|PaddingFIFO|Priority)?Queue.*
-    | (Temporary)?Variable(V2)? | OneShotIterator
+    | (Temporary)?Variable(V2)? | OneShotIterator | _Arg | _Retval
     """,
     re.VERBOSE,
 )

@@ -115,7 +115,7 @@ class RuleStep(Step):
                 self.source,
             )
         old, new = node.type_signature, result.type_signature
-        if new is not old and not equal(old, new) and not old.is_assignable_from(new):
+        if not old._equals(new) and not old.is_assignable_from(new):
             raise RuleResultError(
                 f"{self.source} changed the type from {brief(old)} to {brief(new)}\n"
                 f"{before_and_after(node, result)}\nA replacement may only narrow the type.",

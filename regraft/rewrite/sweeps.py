@@ -92,6 +92,7 @@ class _Pass(Walk):
         if result is not node:
             self.results[id(node)] = result
             self.kept.append(node)
+            node._is_rewritten = True
             return
         if node._settled is not self.unstamped:
             self.unstamped = node._settled
@@ -101,7 +102,7 @@ class _Pass(Walk):
     def enter(self, node: Node) -> Node | None:
         if self.is_at_rest(node):
             return self.skip(node)
-        known = self.results.get(id(node)) if self.results else None
+        known = self.results.get(id(node)) if node._is_rewritten else None
         if known is not None:
             return self.skip(known)
         entered = self.open(node)
@@ -179,7 +180,7 @@ class _ScopedPass(_Pass):
                     f"rules that look at their scope have met over {MAX_REVISITS:,} shared nodes "
                     f"again in other scopes, in {brief(self.state.root)}"
                 )
-        return self.results.get(id(node)) if self.results else None
+        return self.results.get(id(node)) if node._is_rewritten else None
 
     def between(self, parent: Node, index: i64, result: Node) -> None:
         super().between(parent, index, result)
