@@ -167,9 +167,14 @@ def _assemble(steps: list[Any]) -> Term:
 
 def _set_once(term: Term, name: str, value: object) -> None:
     if not name.startswith("_") and hasattr(term, name):
-        raise AttributeError(f"attribute {name!r} of {type(term).__name__!r} is not writable")
+        _refuse_change(term, name)
     object.__setattr__(term, name, value)
+
+
+def _refuse_change(term: Term, name: str) -> None:
+    raise AttributeError(f"attribute {name!r} of {type(term).__name__!r} is not writable")
 
 
 if not COMPILED:  # mypyc makes `Final` fields read-only; plain Python needs to be told.
     setattr(Term, "__setattr__", _set_once)  # noqa: B010
+    setattr(Term, "__delattr__", _refuse_change)  # noqa: B010
