@@ -38,11 +38,13 @@ def describe_differences(left: Node, right: Node, up_to_renaming: bool) -> list[
     if alpha_equal(left, right) if up_to_renaming else left == right:
         return []
     found = _Comparison(left, right, up_to_renaming).differences()
+    shown = itertools.islice(found, MAX_DIFFERENCES)
     lines: list[Line] = []
-    for each in itertools.islice(found, MAX_DIFFERENCES):
-        lines.append([(f"@ {_describe_place(each.place)}", "cyan")])
-        for sign, text, style in (("-", each.old, "red"), ("+", each.new, "green")):
-            lines += ([(f"{sign} {line}", style)] for line in (text or "").splitlines())
+    for place, group in itertools.groupby(shown, lambda each: each.place):
+        lines.append([(f"@ {_describe_place(place)}", "cyan")])
+        for each in group:
+            lines += ([(f"- {line}", "red")] for line in (each.old or "").splitlines())
+            lines += ([(f"+ {line}", "green")] for line in (each.new or "").splitlines())
     if next(found, None) is not None:
         lines.append([(f"Only the first {MAX_DIFFERENCES} differences are shown.", "bold")])
     return lines

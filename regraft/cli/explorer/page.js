@@ -53,7 +53,7 @@ function show(subject) {
   showDefinition(rule);
   for (const pane of panes) {
     say(`${pane.target.id}-size`, nodes(sizeOf(change[pane.side])));
-    pane.show(change);
+    pane.show(change, subject.change);
   }
   if (change[2] === SAME) say("after-size", "unchanged");
   isPinned = false;

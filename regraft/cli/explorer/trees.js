@@ -53,8 +53,8 @@ function subterms(root) {
 // One occurrence of a term on the page, with what the reader has opened or closed there.
 // Its state is "same", "aligned" (something inside differs), "changed" or "moved".
 class View {
-  constructor(pane, term, link, inherited) {
-    Object.assign(this, { pane, term, children: new Map(), revealed: new Set() });
+  constructor(pane, term, link, inherited, isReplaced = link >= 0) {
+    Object.assign(this, { pane, term, isReplaced, children: new Map(), revealed: new Set() });
     const row = link >= 0 ? data.links[link] : null;
     this.state = inherited ?? (link === SAME ? "same" : row ? "aligned" : "changed");
     this.isHeadChanged = this.state === "changed" || row?.[0] === 1;
@@ -68,11 +68,13 @@ class View {
     if (!this.children.has(index)) {
       const term = childOf(this.term, index);
       const link = this.state === "changed" ? NONE : (this.differing.get(index)?.link ?? SAME);
-      const isReplaced = link !== SAME && !data.links[link];
-      // A lone name or number that occurs on the other side is most likely a coincidence.
-      const mayHaveMoved = isReplaced && (this.state === "changed" || sizeOf(term) > 1);
+      const isInside = this.state === "changed";
+      const isNew = link !== SAME && !data.links[link];
+      // A lone name or number is taken to have moved only from within a node that was replaced.
+      const mayHaveMoved = isNew && (sizeOf(term) > 1 || (isInside && this.isReplaced));
       const isMoved = this.state === "moved" || (mayHaveMoved && this.pane.isOpposite(term));
-      this.children.set(index, new View(this.pane, term, link, isMoved ? "moved" : undefined));
+      const isReplaced = isInside ? this.isReplaced : link >= 0;
+      this.children.set(index, new View(this.pane, term, link, isMoved ? "moved" : null, isReplaced));
     }
     return this.children.get(index);
   }
@@ -93,17 +95,18 @@ class Pane {
     Object.assign(this, { target, side, options });
   }
 
-  show(change) {
-    this.change = change;
+  // `focus` is the part of `change` within which subtrees can have moved.
+  show(change, focus) {
+    this.focus = focus;
     this.opposite = null;
     this.root = new View(this, change[this.side], change[2]);
     this.draw();
-    const first = this.target.querySelector(".removed, .added");
+    const first = this.target.querySelector(".removed, .added, .moved");
     this.target.scrollTo(0, first ? first.offsetTop - this.target.clientHeight / 2 : 0);
   }
 
   isOpposite(term) {
-    return (this.opposite ??= subterms(this.change[1 - this.side])).has(term);
+    return (this.opposite ??= subterms(this.focus[1 - this.side])).has(term);
   }
 
   draw() {
