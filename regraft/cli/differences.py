@@ -58,6 +58,7 @@ class _Comparison:
         self.scopes: tuple[Environment[object], ...] = Environment(), Environment()
         self.met: set[tuple[int, int]] = set()
         self.compared: set[object] = set()
+        self.found = 0
         self.shapes: dict[int, int] = {}  # Hashes in which no bound or free name counts.
         for node in (*walk(left), *walk(right)) if up_to_renaming else ():
             label = None if isinstance(node, Reference | Lambda | Block) else node._label()
@@ -71,6 +72,7 @@ class _Comparison:
                 case None:
                     pending.pop()
                 case _Difference() as found:
+                    self.found += 1
                     yield found
                 case (place, left, right):
                     pending.append(self.compare(place, left, right))
@@ -88,7 +90,7 @@ class _Comparison:
         if pairs is None:
             yield _replacement(place, left, right)
             return
-        depths = [scope.depth() for scope in self.scopes]
+        found, depths = self.found, [scope.depth() for scope in self.scopes]
         if isinstance(left, Lambda) and isinstance(right, Lambda):
             is_renamed = left.parameter_name != right.parameter_name and not self.up_to_renaming
             if is_renamed or left.parameter_type != right.parameter_type:
@@ -106,6 +108,8 @@ class _Comparison:
                 self.bind(old, new)
         for scope, depth in zip(self.scopes, depths, strict=True):
             scope.unbind(scope.depth() - depth)
+        if self.up_to_renaming and self.found > found:
+            self.compared.add(self.context(left, right))
 
     def bind(self, *names: str | None) -> None:
         token = object()
@@ -115,6 +119,11 @@ class _Comparison:
 
     def meanings(self, side: int, node: Node) -> dict[object, str]:
         return {self.scopes[side].get(name) or name: name for name in sorted_free_names(node)}
+
+    def context(self, left: Node, right: Node) -> object:
+        """The two nodes, and how their free names are paired off here."""
+        partners = self.meanings(1, right)
+        return id(left), id(right), tuple(map(partners.get, self.meanings(0, left)))
 
     def is_settled(self, left: Node, right: Node) -> bool:
         """Whether the two are the same, or are shared subtrees that were compared before."""
@@ -129,8 +138,7 @@ class _Comparison:
             return False
         if not self.up_to_renaming:
             return True
-        partners = self.meanings(1, right)
-        context = pair, tuple(map(partners.get, self.meanings(0, left)))
+        context = self.context(left, right)
         is_known = context in self.compared
         self.compared.add(context)
         return is_known

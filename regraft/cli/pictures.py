@@ -5,6 +5,7 @@ all else only passes values on.
 """
 
 from collections.abc import Iterator
+from typing import Any
 
 from regraft.ast import (
     SERVER,
@@ -18,11 +19,11 @@ from regraft.ast import (
     Selection,
     Struct,
     Type,
-    kinds,
+    free_names,
 )
-from regraft.ast.occurrences import sorted_free_names
 from regraft.ast.term import distinct
 from regraft.cli.excerpts import READABLE, clipped, one_line
+from regraft.rewrite import contains
 from regraft.rewrite.normalising import normalise
 
 # A line colour and a fill, which stay apart for colour-blind readers.
@@ -110,9 +111,7 @@ class _Picture:
                 self.edge(part, user)
 
     def edge(self, value: Node, user: str) -> None:
-        chain: list[Node] = [value]
-        while isinstance(chain[-1], Selection):
-            chain.append(chain[-1].source)
+        chain = _chain(value)
         origin = chain.pop()
         if not isinstance(origin, Reference):
             source = self.vertex([one_line(origin, _LABEL_LENGTH)], origin.type_signature)
@@ -167,16 +166,29 @@ def _parts(value: Node) -> list[Node]:
 
 
 def _is_mentioned(part: Node) -> bool:
-    """Whether it is a function that is only named in its user's box: one with no placement."""
-    is_function = isinstance(part.type_signature, FunctionType)
-    is_known = not isinstance(part, Reference | Selection)
-    return is_function and is_known and part._mask & kinds.PLACED == 0
+    """Whether it is a function that is only named in its user's box: one that places nothing."""
+    if not isinstance(part.type_signature, FunctionType) or _is_name(part):
+        return False
+    return not contains(part, lambda x: isinstance(x, Call) and x.type_signature.has_placement)
+
+
+def _is_name(node: Node) -> bool:
+    """Whether it is a reference, or selects from one."""
+    return isinstance(_chain(node)[-1], Reference)
+
+
+def _chain(node: Node) -> list[Node]:
+    """A node, what it selects from, and so on."""
+    chain = [node]
+    while isinstance(chain[-1], Selection):
+        chain.append(chain[-1].source)
+    return chain
 
 
 def _captured(node: Node) -> list[Node]:
-    free = set(sorted_free_names(node))
-    parts = distinct(node, Node.children) if free else []
-    return [part for part in parts if isinstance(part, Reference) and part.name in free]
+    free = free_names(node)
+    parts: list[Any] = distinct(node, lambda x: () if _is_name(x) else x.children()) if free else []
+    return [part for part in parts if _is_name(part) and not free.isdisjoint(free_names(part))]
 
 
 def _selector(selection: Node) -> str:

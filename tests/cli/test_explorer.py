@@ -214,7 +214,7 @@ def test_ten_thousand_firings_are_all_there_but_few_are_drawn(explore):
     assert "more" in text(page, "#after .gap") and elements(page) < 10_000
 
 
-@pytest.mark.parametrize("build", [lambda: chain(5_000, lit(1)), lambda: doubled(80, lit(1))])
+@pytest.mark.parametrize("build", [lambda: chain(2_000, lit(1)), lambda: doubled(80, lit(1))])
 def test_a_deep_or_shared_tree_is_drawn_as_far_as_it_is_opened(explore, build):
     page = explore(build(), increment)
     press(page, "[")

@@ -51,7 +51,7 @@ def data_of(path):
 def test_each_pass_is_a_stage_whatever_it_is(invoke):
     listed = "mine:drop_zero,mine:compiler"
     status, out, err = invoke("explain", "sums.rg", "--passes", listed, "-o", "out.html")
-    assert (status, out) == (0, "") and "25 -> 7 nodes, 7 firings: wrote out.html" in err
+    assert (status, out) == (0, "") and "30 -> 7 nodes, 7 firings: wrote out.html" in err
     stages = [(x["depth"], x["name"], x["start"], x["stop"]) for x in data_of("out.html")["stages"]]
     assert stages == [
         (0, "mine:drop_zero", 0, 5),

@@ -20,7 +20,7 @@ MAX_FIRINGS = 50_000
 MAX_STAGES = 500
 # In the cells of `Tables`, each about four bytes of the page.
 MAX_CELLS = 3_000_000
-CELLS_OF_A_STAGE = 200_000
+CELLS_OF_A_STAGE = 500_000
 CELLS_OF_A_FIRING = 20_000
 
 
