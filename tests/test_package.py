@@ -1,10 +1,11 @@
 """What holds of the package as a whole."""
 
+import re
 import shutil
 import subprocess
 import sys
 
-from tools import core
+from tools import core, public_api
 
 
 def test_loading_printing_and_rewriting_do_not_import_tensorflow():
@@ -31,3 +32,15 @@ def test_an_edit_to_the_core_makes_its_build_stale(tmp_path):
     with (tmp_path / "regraft/ast/walk.py").open("a") as file:
         file.write("\n")
     assert core.fingerprint(tmp_path) != core.fingerprint()
+
+
+def test_the_public_api_and_the_flags_are_the_pinned_ones():
+    """Programs rely on each pinned line for good. Pin a new one with tools/public_api.py."""
+    assert public_api.lines() == (core.ROOT / "tests/public_api.txt").read_text().splitlines()
+
+
+def test_the_manual_mentions_every_public_name_and_flag():
+    manual = "".join(page.read_text("utf-8") for page in core.ROOT.glob("docs/*.md"))
+    names = [name for module in public_api.public_modules() for name in module.__all__]
+    flags = re.findall(r" (--\S+)", "\n".join(public_api.lines()))
+    assert [word for word in names + flags if not re.search(rf"(?<!\w){word}\b", manual)] == []
