@@ -18,6 +18,8 @@ import typer
 from regraft.cli.commands import app
 from tools.core import ROOT
 
+_NOT_BUILT_BY_USERS = ("Scope", "Strategy", "Type")
+
 
 @functools.cache
 def _definitions(module: str) -> dict[str, Any]:
@@ -56,7 +58,8 @@ def _described(value: Any) -> Iterator[str]:
             if base.__module__.startswith("regraft"):
                 for line in _members(_definitions(base.__module__)[base.__name__]):
                     is_public = not line.startswith("._") or line.startswith(".__call__")
-                    if is_public and (base is value or line.startswith(".")):
+                    is_built = base is value and base.__name__ not in _NOT_BUILT_BY_USERS
+                    if is_public and (is_built or line.startswith(".")):
                         yield line
     elif inspect.isroutine(value) and type(value).__module__ == "builtins":
         found = _definitions(value.__module__).get(value.__name__)
