@@ -225,10 +225,10 @@ def test_a_deep_or_shared_tree_is_drawn_as_far_as_it_is_opened(explore, build):
 
 def test_it_says_what_it_leaves_out(explore, monkeypatch):
     monkeypatch.setattr(pages, "CELLS_OF_A_STAGE", 30)
-    monkeypatch.setattr(pages, "MAX_FIRINGS", 1)
+    monkeypatch.setattr(pages, "MAX_CELLS", 100)
     page = explore(struct(chain(50, lit(1)), chain(50, lit(5))), increment)
-    assert "1 of 2 firings are left out. Parts of the largest trees" in text(page, "#omissions")
-    press(page, "c", "t", "[")
+    assert "of 2 firings are left out. Parts of the largest trees" in text(page, "#omissions")
+    press(page, "c", "t", "[", "j", "[")
     assert page.is_visible("#omissions") and "nodes left out" in text(page, "#before .missing")
 
 

@@ -3,7 +3,7 @@
 const ROW_HEIGHT = 24;
 const byId = (id) => document.getElementById(id);
 const say = (id, text) => (byId(id).textContent = text);
-const milliseconds = (seconds) => (1000 * seconds).toFixed(seconds < 0.1 ? 1 : 0);
+const milliseconds = (seconds) => seconds < 0.1 ? (1000 * seconds).toFixed(1) : number(Math.round(1000 * seconds));
 const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 
 const { rules } = data;

@@ -18,9 +18,9 @@ from regraft.rewrite.strategies import code_of
 
 MAX_FIRINGS = 50_000
 MAX_STAGES = 500
-# In the cells of `Tables`, each about four bytes of the page.
+# In the cells of `Tables`, each about three bytes of the page.
 MAX_CELLS = 3_000_000
-CELLS_OF_A_STAGE = 500_000
+CELLS_OF_A_STAGE = 200_000
 CELLS_OF_A_FIRING = 20_000
 
 
@@ -30,6 +30,7 @@ def build_page(title: str, history: History) -> tuple[str, list[str]]:
     whole = tables.add_change(history.start, history.result, CELLS_OF_A_STAGE)
     stages = _stages(history, tables)
     firings = _firings(history, tables)
+    tables.finish(MAX_CELLS)
     omissions = [
         f"{len(given) - len(kept):,} of {len(given):,} {what} are left out."
         for what, given, kept in (

@@ -39,20 +39,20 @@ class Tables:
         self._term_numbers: dict[Term, int] = {}
         self._link_numbers: dict[tuple[int, int], int] = {}
         self._aligned: set[int] = set()
+        self._postponed_pairs: deque[tuple[Node, Node]] = deque()
+        self._postponed_terms: deque[Term] = deque()
 
     def add_change(self, before: Node, after: Node, allowance: int) -> list[int]:
         """Two terms and their link. What differs goes in first, until `allowance` is spent."""
-        limit = self.cells + allowance
-        rest: deque[Term] = deque()
-        pairs = deque([(before, after)])
-        while pairs and self.cells < limit:
-            left, right = pairs.popleft()
-            rest += self._spell(left)
-            rest += self._spell(right)
-            pairs += self._align(left, right)
-        while rest and self.cells < limit:
-            rest += self._spell(rest.popleft())
+        pairs, rest = deque([(before, after)]), deque[Term]()
+        self._fill(pairs, rest, self.cells + allowance)
+        self._postponed_pairs += pairs
+        self._postponed_terms += rest
         return [self._number(before), self._number(after), self._link(before, after)]
+
+    def finish(self, limit: int) -> None:
+        """Spends what is left, up to `limit` cells in all, on what did not fit its allowance."""
+        self._fill(self._postponed_pairs, self._postponed_terms, limit)
 
     def add_place(self, place: Place | None) -> int:
         unnumbered = []
@@ -68,6 +68,15 @@ class Tables:
 
     def is_whole(self) -> bool:
         return all(len(term) > 1 for term in self.terms)
+
+    def _fill(self, pairs: deque[tuple[Node, Node]], rest: deque[Term], limit: int) -> None:
+        while pairs and self.cells < limit:
+            left, right = pairs.popleft()
+            rest += self._spell(left)
+            rest += self._spell(right)
+            pairs += self._align(left, right)
+        while rest and self.cells < limit:
+            rest += self._spell(rest.popleft())
 
     def _number(self, term: Term) -> int:
         number = self._term_numbers.setdefault(term, len(self.terms))

@@ -102,7 +102,8 @@ class Pane {
     this.root = new View(this, change[this.side], change[2]);
     this.draw();
     const first = this.target.querySelector(".removed, .added, .moved");
-    this.target.scrollTo(0, first ? first.offsetTop - this.target.clientHeight / 2 : 0);
+    const top = first?.offsetTop ?? 0, height = this.target.clientHeight;
+    this.target.scrollTo(0, top > 0.7 * height ? top - height / 3 : 0);
   }
 
   isOpposite(term) {
