@@ -91,8 +91,9 @@ def show(
     dot: Annotated[bool, typer.Option("--dot", help="Draw the data flow, for Graphviz.")] = False,
 ) -> None:
     """Print a computation and its type."""
-    if one_line + as_text + tree + dot > 1:
-        raise typer.BadParameter("give only one of --compact, --text, --tree and --dot")
+    forms = {"--compact": one_line, "--text": as_text, "--tree": tree, "--dot": dot}
+    if len(given := [flag for flag in forms if forms[flag]]) > 1:
+        raise typer.BadParameter(f"give either {given[0]} or {given[1]}, not both")
     node = _load(file)
     if tree:
         terminal.print_lines(tree_lines(node, shutil.get_terminal_size().columns))

@@ -18,7 +18,7 @@ from regraft.rewrite.strategies import code_of
 
 MAX_FIRINGS = 50_000
 MAX_STAGES = 500
-# In the cells of `Tables`, each about three bytes of the page.
+# In the cells of `Tables`, each a few bytes of the page; a node takes about ten.
 MAX_CELLS = 3_000_000
 CELLS_OF_A_STAGE = 200_000
 CELLS_OF_A_FIRING = 20_000
