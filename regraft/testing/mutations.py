@@ -42,10 +42,13 @@ from regraft.testing.stand_ins import DRAW, stand_in
 from regraft.testing.terms import NAMES, Hints, bound, paths_in
 
 
-def mutated(program: Node, place: tuple[int, ...], choices: Choices, hints: Hints) -> Node | None:
+def mutated(
+    program: Node, place: tuple[int, ...], choices: Choices, hints: Hints, reshape: bool = False
+) -> Node | None:
+    """With `reshape`, only by the edits that may make a rule match."""
     mutator = _Mutator(program, place, choices, hints)
     for _ in range(8):
-        edit = choices.weighted(_EDITS)
+        edit = choices.weighted(_RESHAPING if reshape else _EDITS)
         result = attempted(lambda: edit(mutator))  # noqa: B023
         if result is not None and result != program:
             return result
@@ -370,4 +373,11 @@ _EDITS: list[tuple[int, Callable[[_Mutator], Node | None]]] = [
     (4, _Mutator.retype),
     (4, _Mutator.prune),
     (4, _Mutator.isolate),
+]
+_RESHAPING: list[tuple[int, Callable[[_Mutator], Node | None]]] = [
+    (12, _Mutator.regrow),
+    (4, _Mutator.wrap),
+    (2, _Mutator.use_a_name),
+    (2, _Mutator.vary),
+    (1, _Mutator.copy),
 ]

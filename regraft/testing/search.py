@@ -28,7 +28,8 @@ from regraft.testing.steering import aim_at
 from regraft.testing.terms import Hints
 
 _TRIES_PER_EXAMPLE = 4
-_TRIES_TO_FIRE = 8000
+_TRIES_TO_FIRE = 12000
+_SLOW_TO_FIRE = 1000
 _SMALL = 26  # Programs much larger than this are slow to run, and no better at finding faults.
 _LARGEST_LEAD = 150  # Of a larger example, only the parts where a rule was tried are mutated.
 _MOST_NAMES = 4
@@ -126,6 +127,13 @@ class Search:
             return generated(
                 choices, self._hints_for(source), word, choices.one_of((8, 12, 16, 24))
             )
+        is_stuck = not self.summary.rewritten and self.summary.programs > _SLOW_TO_FIRE
+        if is_stuck and choices.chance(70):
+            # The newest features are the furthest that the rule's code has got.
+            features = self._features[self._neglected(list(self._features))]
+            lead = self._leads[choices.one_of(features[-choices.one_of((1, 10, 40)) :])]
+            hints = self._hints[lead.source]
+            return mutated(lead.program, lead.place, choices, hints, reshape=True)
         lead = self._lead()
         hints = self._hints_for(lead.source)
         program = mutated(lead.program, lead.place, choices, hints)

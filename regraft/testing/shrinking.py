@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import chain
 from typing import TypeVar
 
 from regraft.ast import (
@@ -79,9 +78,7 @@ def _edits(program: Node) -> Iterator[Edit]:
     counts = Counter(site.node for site in places)
     for site in {site.node: site for site in places if counts[site.node] > 1}.values():
         # Some rules need two subterms to be equal, so they must shrink together.
-        parts = (each for each in distinct(site.node, Node.children) if isinstance(each, Node))
-        makers = [partial(_same, each) for each in parts if each.type_signature.has_values]
-        for make in chain(makers[:_MOST_PARTS], _smaller(site, terms)):
+        for make in (*_parts(site.node), *_smaller(site, terms)):
             yield partial(_everywhere, program, site.node, make)
     if isinstance(program, Lambda):
         yield partial(closed, program.result)
@@ -105,6 +102,13 @@ def _everywhere(program: Node, old: Node, make: Callable[[], Node]) -> Node:
 
 def _as_input(body: Node, node: Node, name: str) -> Node:
     return closed(replaced_everywhere(body, node, Reference(name, node.type_signature)))
+
+
+def _parts(node: Node) -> list[Callable[[], Node]]:
+    """The innermost subterms, whatever their types."""
+    parts = (each for each in distinct(node, Node.children) if isinstance(each, Node))
+    chosen = [each for each in parts if each.type_signature.has_values][:_MOST_PARTS]
+    return [partial(_same, each) for each in chosen]
 
 
 def _smaller(site: Site, terms: Terms) -> Iterator[Callable[[], Node]]:
