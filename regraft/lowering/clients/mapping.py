@@ -10,6 +10,7 @@ from regraft.ast import Type
 from regraft.lowering.clients import xla
 from regraft.lowering.clients.operations import Blocked, Routine, count_ops, read_routine
 from regraft.lowering.clients.vectorizing import Footprint, footprint, vectorize
+from regraft.lowering.clients.views import chunk_for_xla, map_columns
 from regraft.lowering.columns import (
     collect,
     join_traced,
@@ -38,6 +39,8 @@ class WayContext(Context):
     def map_clients(self, compute: Callable[[Value], Value], value: Value, declared: Type) -> Value:
         if self.way == "loop":
             return super().map_clients(compute, value, declared)
+        if self.way == "xla":
+            value = map_columns(lambda column: chunk_for_xla(column, self.clients), value)
         return collect(self.clients, lambda i: compute(row(value, i)), declared, self._join)
 
     def _join(self, count: tf.Tensor, compute: Any) -> list[tf.Tensor]:

@@ -95,11 +95,21 @@ def for_xla(column: Column) -> Column:
     """Rows of one shape, in tensors whose size seldom changes, since each size is compiled anew."""
     match column:
         case Dense():
-            return Dense(_rounded_up(column.values))
+            return _OfOneShape(column, _rounded_up(column.values))
         case Ragged() | Reshaped() if (stacked := _stacked(column)) is not None:
             return _OfOneShape(column, _rounded_up(stacked))
         case Sequences():
             return Sequences(_rounded_up(column.lengths), map_columns(for_xla, column.elements))
+    return column
+
+
+def chunk_for_xla(column: Column, count: tf.Tensor) -> Column:
+    """The same for what was computed for the `count` clients of a chunk."""
+    match column:
+        case Window(Dense(values), first):
+            return Dense(_rounded_up(values[first : first + count]))
+        case Dense(values):
+            return Dense(_rounded_up(values))
     return column
 
 

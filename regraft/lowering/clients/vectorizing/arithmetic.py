@@ -26,7 +26,7 @@ _BROADCASTING = """
     Add AddV2 Atan2 BitwiseAnd BitwiseOr BitwiseXor Complex Div DivNoNan FloorDiv FloorMod Greater
     GreaterEqual Igamma Igammac LeftShift Less LessEqual LogicalAnd LogicalOr Maximum Minimum Mod
     Mul MulNoNan Pow RealDiv RightShift SelectV2 SquaredDifference Sub TruncateDiv TruncateMod Xdivy
-    Xlog1py Xlogy BatchMatMulV2 BatchMatMulV3
+    Xlog1py Xlogy BatchMatMulV3
 """
 _ALONG_AXES = "All Any ArgMax ArgMin Cumprod Cumsum EuclideanNorm Max Mean Min Prod ReverseV2 Sum"
 
@@ -75,7 +75,20 @@ def _matmul(call: Call) -> Any:
     first, second = (call.attribute(f"transpose_{side}") for side in "ab")
     if not call.varies(1) and not first:
         return call.parted(call.op.copy([call.merged(0), call.shared(1)])[0])
-    return tf.matmul(*call.tensors, transpose_a=first, transpose_b=second)
+    if call.tensors[0].dtype.is_complex and (first or second):
+        raise Unsuited
+    return batch_product(call.tensors[0], call.tensors[1], first, second)
+
+
+def _batch_matmul(call: Call) -> Any:
+    rank = max(call.rank(0), call.rank(1))
+    x, y = call.aligned(0, rank), call.aligned(1, rank)
+    return batch_product(x, y, call.attribute("adj_x"), call.attribute("adj_y"))
+
+
+def batch_product(x: tf.Tensor, y: tf.Tensor, adj_x: bool = False, adj_y: bool = False) -> tf.Tensor:
+    """The op of `tf.matmul` goes to oneDNN, which generates code for each new size of a group."""
+    return tf.raw_ops.BatchMatMulV3(x=x, y=y, Tout=x.dtype, adj_x=adj_x, adj_y=adj_y)
 
 
 def _einsum(call: Call) -> Any:
@@ -117,6 +130,7 @@ RULES: dict[str, Rule] = {
     **dict.fromkeys(_ALONG_AXES.split(), _along_axes),
     **dict.fromkeys(SHAPED_DRAWS, _draw),
     "Assert": _assert,
+    "BatchMatMulV2": _batch_matmul,
     "ClipByValue": _clip,
     "Einsum": _einsum,
     "Equal": _compare,

@@ -3,13 +3,15 @@
 import math
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
+from regraft.lowering.clients.vectorizing.arithmetic import batch_product
 from regraft.lowering.clients.vectorizing.calls import Call, Rule, Unsuited, dimensions
 
 # Past this many items in the patches of one image, TensorFlow's own kernel is the faster, even
 # though it is called once for each client.
-_MOST_PATCH_ITEMS = 4096
+_MOST_PATCH_ITEMS = 16_384
 
 
 def _require_channels_last(call: Call) -> None:
@@ -55,7 +57,18 @@ def _patches(images: tf.Tensor, window: Any, strides: Any, padding: str) -> tf.T
     sizes = [*images.shape[1:], *window]
     if None in sizes or math.prod(sizes) > _MOST_PATCH_ITEMS * math.prod(strides):
         raise Unsuited
-    return tf.image.extract_patches(images, [1, *window, 1], strides, [1, 1, 1, 1], padding)
+    _, height, width, channels = images.shape
+    if padding == "SAME":
+        pairs = zip((height, width), window, strides[1:3], strict=True)
+        missing = [max((-(-size // step) - 1) * step + span - size, 0) for size, span, step in pairs]
+        images = tf.pad(images, [[0, 0], *([n // 2, n - n // 2] for n in missing), [0, 0]])
+        height, width = height + missing[0], width + missing[1]
+    pixels = np.arange(height * width, dtype=np.int32).reshape(height, width)
+    under = np.lib.stride_tricks.sliding_window_view(pixels, tuple(window))
+    under = under[:: strides[1], :: strides[2]]
+    # This takes a third of the time of `tf.image.extract_patches`.
+    patches = tf.gather(tf.reshape(images, [-1, pixels.size, channels]), under.ravel(), axis=1)
+    return tf.reshape(patches, [-1, *under.shape[:2], math.prod(window) * channels])
 
 
 def _plain_convolution(call: Call, image: tf.TensorShape, kernel: tf.TensorShape) -> str:
@@ -72,7 +85,7 @@ def _times_kernels(call: Call, patches: tf.Tensor, kernels: tf.Tensor) -> tf.Ten
     _, height, width, items = patches.shape
     channels = kernels.shape[-1]
     rows = tf.reshape(patches, [call.count, -1, items])
-    product = tf.matmul(rows, tf.reshape(kernels, [-1, items, channels]))
+    product = batch_product(rows, tf.reshape(kernels, [-1, items, channels]))
     return tf.reshape(product, [call.count, -1, height, width, channels])
 
 
@@ -91,7 +104,7 @@ def _kernel_gradient(call: Call) -> Any:
     patches = _patches(images, kernel[:2], call.attribute("strides"), padding)
     rows = tf.reshape(patches, [call.count, -1, patches.shape[-1]])
     errors = tf.reshape(call.rows(2), [call.count, -1, kernel[3]])
-    return tf.reshape(tf.matmul(rows, errors, transpose_a=True), [call.count, *kernel])
+    return tf.reshape(batch_product(rows, errors, adj_x=True), [call.count, *kernel])
 
 
 def _image_gradient(call: Call) -> Any:
