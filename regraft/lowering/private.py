@@ -101,6 +101,27 @@ def function_graph(graph: tf.Graph, name: str) -> tf.Graph:
     return function.graph
 
 
+@contextlib.contextmanager
+def optimizing_once() -> Iterator[None]:
+    """For functions that this thread calls. Grappler's second round costs as much as its first."""
+    eager = context.context()
+    usual = eager.function_call_options
+    config = _with_one_round(usual.config_proto_serialized)
+    eager.function_call_options = context.FunctionCallOptions(usual.executor_type, config)
+    try:
+        yield
+    finally:
+        eager.function_call_options = usual
+
+
+@functools.lru_cache(maxsize=8)
+def _with_one_round(serialized: bytes) -> Any:
+    config = tf.compat.v1.ConfigProto.FromString(serialized)
+    options = config.graph_options.rewrite_options
+    options.meta_optimizer_iterations = options.ONE
+    return config.SerializeToString()
+
+
 def call_flat(function: Any, tensors: list[tf.Tensor]) -> Any:
     """Calls a concrete function on tensors that are known to fit, without binding them again."""
     return function._call_flat(tensors, function.captured_inputs)

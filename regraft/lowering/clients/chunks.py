@@ -12,7 +12,7 @@ from regraft.ast import FederatedType, StructType, Type
 from regraft.lowering.clients.partials import Partial, partial
 from regraft.lowering.clients.phases import Phase, has_work, schedule, steps_of
 from regraft.lowering.clients.views import Window, map_columns
-from regraft.lowering.columns import Column, Streams, column_tensors, read_columns
+from regraft.lowering.columns import Column, Stored, Streams, column_tensors, read_columns
 from regraft.lowering.context import Context
 from regraft.lowering.dataflow import Body, Step
 from regraft.lowering.emit import Emitter
@@ -20,6 +20,8 @@ from regraft.lowering.layout import from_tensors, specs, to_tensors
 from regraft.lowering.leaves import Value, conform
 
 Tensors = list[tf.Tensor]
+
+_CHUNKS_AT_ONCE = 2
 
 
 class ChunkEmitter(Emitter):
@@ -115,15 +117,12 @@ class ChunkEmitter(Emitter):
             step,
             (0, start, empty),
             shape_invariants=(scalar, [spec.shape for spec in carried], [None] * len(empty)),
-            parallel_iterations=1 if self._progress is not None else CHUNKS_AT_ONCE,
+            parallel_iterations=1 if self._progress is not None else _CHUNKS_AT_ONCE,
         )
         joined = [array.concat() for array in arrays]
         for tensor, shape in zip(joined, shapes, strict=True):
             tensor.set_shape(shape)
         return list(totals), joined
-
-
-CHUNKS_AT_ONCE = 2
 
 
 def _windows(phase: Phase, values: dict[Step, Value], first: tf.Tensor) -> dict[Step, Value]:
@@ -152,7 +151,8 @@ class _Keeper:
             return tuple(self._keep(*pair, count) for pair in pairs)
         if isinstance(value, Window):
             return value.column
-        is_literal = getattr(value, "graph", None) is tf.compat.v1.get_default_graph()
+        tensor = value.length if isinstance(value, Stored) else value
+        is_literal = getattr(tensor, "graph", None) is tf.compat.v1.get_default_graph()
         if not isinstance(value, Column) and not is_literal:
             return value
         if id(value) not in self._columns:

@@ -131,7 +131,7 @@ def _quick_arrays(clients: Any, declared: FederatedType) -> list[Any] | None:
         if type(clients) is np.ndarray and isinstance(declared.member, TensorType):
             _require(clients.ndim and clients.shape[1:] == declared.member.shape)
             _require(clients.dtype == declared.member.dtype and clients.dtype.kind != "U")
-            return [clients]
+            return [clients.copy()]  # A tensor may share the memory of its array.
         _require(type(clients) in (list, tuple))
         return _columns(clients, declared.member)
     except (_UnusualError, KeyError, ValueError, TypeError):

@@ -53,8 +53,9 @@ class WayContext(Context):
             if any(edge.dtype == tf.variant for edge in routine.outputs):
                 raise Blocked("the work gives a tf.data pipeline")
             joined = self._attempt(routine, count, traced.captured_inputs)
-        except Blocked as obstacle:
-            self.outcomes.append(Outcome(ops, str(obstacle)))
+        except Exception as error:  # Whatever went wrong, the loop can still do the work.
+            reason = str(error) if isinstance(error, Blocked) else _refusal(error)
+            self.outcomes.append(Outcome(ops, reason))
             return join_traced(count, traced)
         self.outcomes.append(Outcome(ops, None, footprint(routine)))
         return joined
@@ -67,10 +68,11 @@ class WayContext(Context):
             pairs = zip(stacked(routine, count, captured), routine.outputs, strict=True)
             return [_without_row_axis(rows, edge.shape) for rows, edge in pairs]
 
-        try:
-            return list(tf.function(run, autograph=False).get_concrete_function()())
-        except (ValueError, TypeError, tf.errors.OpError) as error:
-            raise Blocked(f"TensorFlow refused it: {summarize(error)}") from error
+        return list(tf.function(run, autograph=False).get_concrete_function()())
+
+
+def _refusal(error: Exception) -> str:
+    return f"it could not be traced ({type(error).__name__}: {summarize(error)})"
 
 
 def _without_row_axis(rows: tf.Tensor, shape: tf.TensorShape) -> tf.Tensor:

@@ -11,7 +11,7 @@ from typing import Any
 import tensorflow as tf
 
 from regraft.lowering.graphs.library import CALLS, MUST_COMPILE
-from regraft.lowering.graphs.nodes import registered
+from regraft.lowering.graphs.nodes import reached, registered
 from regraft.lowering.private import function_graph
 
 LOOPS = ("While", "StatelessWhile")
@@ -98,7 +98,7 @@ def read_routine(graph: Any) -> Routine:
 def _inline(graph: Any, arguments: list[Edge], ops: list[Op]) -> list[Edge]:
     """Control edges are dropped: `tf.function` orders the stateful ops of the new graph again."""
     edges = dict(zip(map(id, graph.inputs), arguments, strict=True))
-    for source in graph.get_operations():
+    for source in _in_order(graph):
         kind = source.type
         if kind == "NoOp" or (kind == "Placeholder" and id(source.outputs[0]) in edges):
             continue
@@ -116,6 +116,13 @@ def _inline(graph: Any, arguments: list[Edge], ops: list[Op]) -> list[Edge]:
                 outputs = [outputs[i] if i in carried else edge for i, edge in enumerate(inputs)]
         edges.update(zip(map(id, source.outputs), outputs, strict=True))
     return [edges[id(tensor)] for tensor in graph.outputs]
+
+
+def _in_order(graph: Any) -> list[tf.Operation]:
+    """As they were made, except that taking a gradient gives old loops new inputs."""
+    ops = {op.name: op for op in graph.get_operations()}
+    names = reached(ops, lambda name: (tensor.op.name for tensor in ops[name].inputs))
+    return [ops[name] for name in names]
 
 
 def _inline_call(call: tf.Operation, arguments: list[Edge], ops: list[Op]) -> list[Edge]:

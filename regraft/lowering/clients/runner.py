@@ -29,11 +29,12 @@ from regraft.lowering.layout import (
     COUNT,
     from_tensors,
     parameter_slots,
-    specs,
+    slots,
     to_tensors,
 )
 from regraft.lowering.leaves import leaf_types, leaves
-from regraft.lowering.private import call_flat
+from regraft.lowering.private import call_flat, optimizing_once
+from regraft.lowering.screening import reaching_ops
 
 Tensors = list[tf.Tensor]
 
@@ -91,7 +92,8 @@ class Runner:
         self._way = way
         self._parameter = parameter = program.type_signature.parameter
         self._takes_count = CLIENT_COUNT in parameter_slots(parameter)
-        self._specs = [] if parameter is None else specs(parameter)
+        self._slots = [] if parameter is None else slots(parameter)
+        self._specs = [slot.spec for slot in self._slots]
         terms = list(needed_terms(program))
         work = [term for term in terms if isinstance(term, Step) and is_work(term)]
         self._has_work = bool(work)
@@ -150,17 +152,22 @@ class Runner:
             return f"way={self._way!r} was asked for"
         if way == "xla" and job.extent.shapes > 1:
             return "batches differ in shape"
-        if not self._way and (reason := drawback(way, job.extent, self._client_bytes)):
+        if reason := self._drawback(way, job, self._client_bytes):
             return reason
         if reason := self._failed.get(way) or self._route(way, job).obstacle:
             return reason
-        if not self._way and (reason := drawback(way, job.extent, self._bytes(way, job))):
+        if reason := self._drawback(way, job, self._bytes(way, job)):
             return reason
         return self._too_many_shapes(job) if way == "xla" else None
 
+    def _drawback(self, way: str, job: Job, client_bytes: int) -> str | None:
+        return None if self._way else drawback(way, job.clients, job.extent, client_bytes)
+
     def _too_many_shapes(self, job: Job) -> str | None:
         """XLA compiles anew for each shape of a batch, and each doubling of their number."""
+        pairs = zip(job.tensors, self._slots, strict=True)
         shapes = (
+            *(tuple(tensor.shape) for tensor, slot in pairs if slot.rows is None),
             (job.clients - 1).bit_length(),
             (job.extent.steps - 1).bit_length(),
             job.extent.widest,
@@ -176,14 +183,14 @@ class Runner:
         return max(self._client_bytes, self._route(way, job).footprint.size(job.extent.widest))
 
     def _call(self, way: str, job: Job) -> Tensors:
-        size = chunk_size(way, job.clients, self._bytes(way, job))
+        size = chunk_size(way, job.clients, job.extent, self._bytes(way, job))
         return _call(self._route(way, job).function, job, size)
 
     def _loop(self, job: Job) -> Tensors:
         try:
             if not self._has_work or not job.clients:
                 return self.run_general(job)
-            if chunk_size("loop", job.clients, self._client_bytes) == job.clients:
+            if chunk_size("loop", job.clients, job.extent, self._client_bytes) == job.clients:
                 return self.run_general(job)
             return self._call("loop", job)
         except tf.errors.OpError as error:
@@ -195,8 +202,7 @@ class Runner:
 
     def _blame(self, job: Job, message: str) -> int | None:
         """Runs the clients one at a time, to see in whose turn the same failure comes."""
-        is_ours = all(graph.runtime == "tensorflow" for graph in self._graphs)
-        if not (self._has_work and job.clients and is_ours):  # Other runtimes may have effects.
+        if not self._has_work or not job.clients or any(map(_may_have_effects, self._graphs)):
             return None
         with self._lock:
             function, progress = self._one_at_a_time
@@ -259,7 +265,8 @@ class Runner:
 
 def _call(function: Any, job: Job, size: int) -> Tensors:
     counts = [tf.constant(count, tf.int64) for count in (job.clients, size)]
-    return list(call_flat(function, counts + job.tensors))
+    with optimizing_once():
+        return list(call_flat(function, counts + job.tensors))
 
 
 def _failure(error: Exception) -> ExecutionError:
@@ -267,6 +274,10 @@ def _failure(error: Exception) -> ExecutionError:
     if named := _NAMED_CLIENT.match(str(failure)):
         failure.client = int(named[1])
     return failure
+
+
+def _may_have_effects(graph: CompiledComputation) -> bool:
+    return graph.runtime != "tensorflow" or bool(reaching_ops(graph))
 
 
 def _result(step: Any) -> Type:

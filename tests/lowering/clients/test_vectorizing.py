@@ -123,7 +123,8 @@ RULED = {
     ),
     "valid convolution": convolution(1, "VALID"),
     "same convolution": convolution(1, "SAME"),
-    "strided convolution": (lambda x, k: tf.nn.conv2d(x, k, [2, 3], "SAME"), *convolution(1, "")[1:]),
+    "strided convolution": (lambda x, k: tf.nn.conv2d(x, k, [2, 3], "SAME"),
+                            floats(2, 6, 5, 2), floats(3, 2, 2, 3)),
     "pools": (
         with_gradients(lambda x: tf.nn.max_pool(x, 2, 2, "SAME") * tf.nn.avg_pool(x, 2, 2, "SAME")),
         floats(2, 4, 3, 2),

@@ -237,7 +237,9 @@ def test_the_way_follows_the_size_of_the_job():
     assert not computation._runner._routes
     assert computation.explain([1] * 100).way == "vectorized"
     add = parse("(p:<int32,int32> -> generic_plus(p))")
-    total = for_each(SequenceType(INT), lambda x: call_intrinsic("sequence_reduce", x, number(0), add))
+    total = for_each(
+        SequenceType(INT), lambda x: call_intrinsic("sequence_reduce", x, number(0), add)
+    )
     few_and_long = [[1] * 6000] * 2
     assert total(few_and_long) == [6000] * 2
     assert total.explain(few_and_long).way == "xla"

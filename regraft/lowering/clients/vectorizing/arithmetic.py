@@ -86,7 +86,9 @@ def _batch_matmul(call: Call) -> Any:
     return batch_product(x, y, call.attribute("adj_x"), call.attribute("adj_y"))
 
 
-def batch_product(x: tf.Tensor, y: tf.Tensor, adj_x: bool = False, adj_y: bool = False) -> tf.Tensor:
+def batch_product(
+    x: tf.Tensor, y: tf.Tensor, adj_x: bool = False, adj_y: bool = False
+) -> tf.Tensor:
     """The op of `tf.matmul` goes to oneDNN, which generates code for each new size of a group."""
     return tf.raw_ops.BatchMatMulV3(x=x, y=y, Tout=x.dtype, adj_x=adj_x, adj_y=adj_y)
 

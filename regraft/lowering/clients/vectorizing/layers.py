@@ -60,7 +60,9 @@ def _patches(images: tf.Tensor, window: Any, strides: Any, padding: str) -> tf.T
     _, height, width, channels = images.shape
     if padding == "SAME":
         pairs = zip((height, width), window, strides[1:3], strict=True)
-        missing = [max((-(-size // step) - 1) * step + span - size, 0) for size, span, step in pairs]
+        missing = [
+            max((-(-size // step) - 1) * step + span - size, 0) for size, span, step in pairs
+        ]
         images = tf.pad(images, [[0, 0], *([n // 2, n - n // 2] for n in missing), [0, 0]])
         height, width = height + missing[0], width + missing[1]
     pixels = np.arange(height * width, dtype=np.int32).reshape(height, width)
