@@ -16,6 +16,7 @@ from regraft.ast.printing import abridged, compact, formatted
 from regraft.ast.term import COMPILED
 from regraft.cli import terminal
 from regraft.cli.branches import tree_lines
+from regraft.cli.clusters import connected
 from regraft.cli.compiling import FORMS, converter, write_parts
 from regraft.cli.json_values import from_json, to_json
 from regraft.cli.passes import apply_passes, describe_catalogue
@@ -175,10 +176,18 @@ def run(
     allow_io: Annotated[
         bool, typer.Option("--allow-io", help="Let graphs use files and sockets, or call Python.")
     ] = False,
+    cluster: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run the clients on this Dask scheduler.")
+    ] = None,
+    workers: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Run them on N local Dask workers.")
+    ] = None,
 ) -> None:
     """Run a computation on TensorFlow, and print its result as JSON."""
     if arg is not None and arg_file is not None:
         raise typer.BadParameter("give either --arg or --arg-file, not both")
+    if cluster is not None and workers is not None:
+        raise typer.BadParameter("give either --cluster or --workers, not both")
     if file == arg_file == _STANDARD_INPUT:
         raise typer.BadParameter("FILE and --arg-file cannot both be standard input")
     node = _load(file)
@@ -190,10 +199,11 @@ def run(
         require_signature(signature)
         # Read first, so that a mistake is reported without the wait for TensorFlow.
         arguments = _read_arguments(signature.parameter, arg, arg_file)
-        terminal.import_tensorflow_quietly()
-        if not allow_io:
-            _refuse_io(node)
-        result = regraft.lower(node, num_clients=clients)(*arguments)
+        with connected(cluster, workers) as client:
+            terminal.import_tensorflow_quietly()
+            if not allow_io:
+                _refuse_io(node)
+            result = regraft.lower(node, num_clients=clients, cluster=client)(*arguments)
     terminal.print_result(to_json(result, signature.result))
 
 

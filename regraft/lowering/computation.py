@@ -18,6 +18,7 @@ from regraft.lowering.checks import Checks, DeferredChecks
 from regraft.lowering.clients.choosing import WAYS, Explanation
 from regraft.lowering.clients.data import ClientData, shortcut
 from regraft.lowering.clients.runner import Job, Runner
+from regraft.lowering.cluster import import_distributed
 from regraft.lowering.compiling import compile_program, obstacle_to_compiling
 from regraft.lowering.context import Context
 from regraft.lowering.conventions import Convention
@@ -40,6 +41,7 @@ def lower(
     num_clients: int | None = None,
     jit_compile: bool | None = None,
     way: str | None = None,
+    cluster: Any = None,
 ) -> "Computation":
     """Traces a closed program into one `tf.function`, and gives a callable that runs it.
 
@@ -49,7 +51,16 @@ def lower(
 
     Each call runs its clients in the fastest sound way. `way` asks for one of "vectorized", "xla"
     and "loop" instead; where that one is not sound, the loop runs, and `explain` says why.
+
+    With a `distributed.Client` as `cluster`, calls run their clients on its workers.
     """
+    if cluster is not None:
+        import_distributed()
+        from regraft.lowering.cluster.computation import ClusterComputation
+
+        return ClusterComputation(
+            node, cluster, num_clients=num_clients, jit_compile=jit_compile, way=way
+        )
     return Computation(node, num_clients=num_clients, jit_compile=jit_compile, way=way)
 
 
@@ -74,6 +85,9 @@ class Computation:
         self._num_clients = num_clients
         self._jit_compile = jit_compile
         self.type_signature: FunctionType = self._program.type_signature
+        self._prepare()
+
+    def _prepare(self) -> None:
         self._concrete  # noqa: B018  What cannot be lowered is refused now, not at the first call.
 
     @functools.cached_property
@@ -120,6 +134,9 @@ class Computation:
 
     def convert(self, clients: Any) -> ClientData:
         """The list of values for the parameter's `{T}@CLIENTS`, converted once for many calls."""
+        return ClientData(clients, self._client_type())
+
+    def _client_type(self) -> FederatedType:
         parameter = self.type_signature.parameter
         found = {
             leaf
@@ -131,7 +148,7 @@ class Computation:
                 f"{self.type_signature} takes {len(found)} types of client data, not one; "
                 "name the type with regraft.lowering.ClientData(clients, type)"
             )
-        return ClientData(clients, found.pop())
+        return found.pop()
 
     def export(self, directory: PathLike) -> None:
         """Writes a SavedModel with a serving signature, as `docs/export.md` describes.

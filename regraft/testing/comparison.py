@@ -145,9 +145,9 @@ def difference(before: Node, after: Node, given: Input, graphs: Graphs) -> Diffe
     return _difference_in_draws(before, after, given, old, new) if old.draws or new.draws else None
 
 
-def is_result_of(program: Node, given: Input, value: Any) -> bool:
+def is_result_of(program: Node, given: Input, value: Any, groups: int = 1) -> bool:
     """Whether a program with no draws gives the plain `value`, but for rounding."""
-    probe = _Probe(program, given, Graphs())
+    probe = _Probe(program, given, Graphs(), groups=groups)
     other = probe.spread(value, signature_of(program).result)
     return not _beyond_rounding([(program, probe)], given, probe.result, other)
 

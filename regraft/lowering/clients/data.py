@@ -72,6 +72,10 @@ class ClientData(Sequence[Any]):
     def __repr__(self) -> str:
         return f"<ClientData {self._declared}, {self._count} clients>"
 
+    def __sizeof__(self) -> int:
+        """Dask goes by this, in choosing where to run a task and what to spill."""
+        return sum(tensor.shape.num_elements() * tensor.dtype.size for tensor in self._tensors)
+
     def __getstate__(self) -> dict[str, Any]:
         return {name: field for name, field in vars(self).items() if name != "_members"}
 

@@ -1,0 +1,16 @@
+"""Running a program on a Dask cluster. Dask schedules, retries and moves everything."""
+
+from types import ModuleType
+
+from regraft.errors import MissingExtraError
+
+
+def import_distributed() -> ModuleType:
+    try:
+        import distributed
+    except ImportError as error:
+        raise MissingExtraError(
+            f"running on a cluster needs Dask ({error}). "
+            "Install it with: pip install 'regraft[dask]'"
+        ) from None
+    return distributed

@@ -1,0 +1,187 @@
+"""A program as steps that the caller runs, and trips that the workers run."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, TypeGuard
+
+from regraft.ast import (
+    CLIENTS,
+    SERVER,
+    Block,
+    Call,
+    FederatedType,
+    FunctionType,
+    Lambda,
+    Node,
+    Reference,
+    Struct,
+    StructType,
+    Type,
+    call_intrinsic,
+    free_names,
+)
+from regraft.ast.draws import holds_draw
+from regraft.ast.text.writing import to_text
+from regraft.ast.types import map_leaves
+from regraft.lowering.cluster.partials import make_mergeable, merged
+from regraft.lowering.cluster.tasks import Options, Work
+from regraft.rewrite.arithmetic import fields_of, function
+from regraft.rewrite.forms.aligning import align, placement_of, signature_of
+from regraft.rewrite.forms.programs import Program, matched
+from regraft.rewrite.forms.splitting import AGGREGATIONS, Cut, split
+from regraft.rewrite.restoring import restore_type
+
+NOBODY = FederatedType(StructType([]), CLIENTS)
+"""The type of a value that tells a stage nothing but how many clients there are."""
+
+
+@dataclass(frozen=True)
+class Step:
+    """A function from a struct of the named `inputs` to one of the `outputs`."""
+
+    function: Node
+    inputs: list[str]
+    outputs: list[str]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`arguments` names the pieces of the parameter. The last step gives the program's result."""
+
+    arguments: list[str]
+    counter: str  # The name of a value of the type NOBODY.
+    types: dict[str, Any]
+    steps: list[Step | Work]
+    last: Step
+
+    @property
+    def counts_clients(self) -> bool:
+        """Whether some step takes the `counter`."""
+        return any(self.counter in step.inputs for step in (*self.steps, self.last))
+
+
+def varies(declared: Type) -> TypeGuard[FederatedType]:
+    """Whether it is a `{T}@CLIENTS`. Every other value is the same for all partitions."""
+    return isinstance(declared, FederatedType) and not declared.all_equal
+
+
+def plan(node: Node, options: Options) -> Plan:
+    signature = signature_of(node)
+    program = align(make_mergeable(_as_the_caller_sees_it(node, signature)))
+    assert program.argument is not None
+    *arguments, counter = (name for name, _ in matched(program.argument, program.argument))
+    cuts = split(program, AGGREGATIONS)
+    cuts += [Cut("", [], [])] * (-len(cuts) % 4)
+    results = free_names(program.result)
+
+    steps: list[Step | Work] = []
+    final = {*results}
+    for start in range(0, len(cuts), 4):
+        server, _, client, aggregate = cuts[start : start + 4]
+        if client.outputs or aggregate.outputs:
+            later = {name for cut in cuts[start + 4 :] for name in cut.inputs}
+            if server.outputs:
+                steps.append(_step(program, server.inputs, server.outputs))
+            steps.append(_work(program, client, aggregate, counter, later, options))
+        else:
+            final = final.union(server.inputs).difference(server.outputs)
+
+    if any(placement_of(program.reference(name)) is CLIENTS for name in final):
+        final.add(counter)
+    inputs = program.in_order(final)
+    finish = program.part(program.references(inputs), program.result)
+    finish_type = FunctionType(finish.parameter_type, signature.result)
+    types = {
+        name: program.reference(name).type_signature
+        for name in [*arguments, counter, *program.calls]
+    }
+    return Plan(
+        arguments, counter, types, steps, Step(restore_type(finish, finish_type), inputs, [])
+    )
+
+
+def _step(program: Program, inputs: list[str], outputs: list[str]) -> Step:
+    return Step(program.part(*map(program.references, (inputs, outputs))), inputs, outputs)
+
+
+def _work(
+    program: Program,
+    client: Cut,
+    aggregate: Cut,
+    counter: str,
+    later: set[str],
+    options: Options,
+) -> Work:
+    def varying(names: Iterable[str]) -> list[str]:
+        return [name for name in names if varies(program.reference(name).type_signature)]
+
+    inputs = program.in_order({*client.inputs, *aggregate.inputs}.difference(client.outputs))
+    inputs += [] if varying(inputs) else [counter]
+    results = free_names(program.result)
+    values = [name for name in client.outputs if name in later or name in results]
+    kept = varying(name for name in values if name in later)
+    # Dask makes a lost value again. One that was drawn would then differ from what has already
+    # been aggregated, so it goes to the caller, together with the partials.
+    if holds_draw(_step(program, client.inputs, client.outputs).function):
+        kept = []
+    returned = [name for name in values if name in results or name not in kept]
+    work = _step(program, inputs, [*aggregate.outputs, *values])
+
+    partials = {
+        name: Reference(
+            name, FederatedType(program.calls[name].type_signature.children()[0], CLIENTS)
+        )
+        for name in aggregate.outputs
+    }
+    merging = Struct([merged(program.calls[name], each) for name, each in partials.items()])
+    settings = program.in_order(free_names(merging).difference(partials))
+    merge = program.part(Struct([*partials.values(), *program.references(settings)]), merging)
+    return Work(
+        function=to_text(work.function),
+        options=options,
+        inputs=inputs,
+        partitioned=varying(inputs),
+        outputs=work.outputs,
+        partials=aggregate.outputs,
+        joined=varying(returned),
+        returned=returned,
+        kept=kept,
+        merge=to_text(merge),
+        settings=settings,
+    )
+
+
+def _as_the_caller_sees_it(node: Node, signature: FunctionType) -> Node:
+    """The program with a second parameter, a NOBODY, and its all-equal arguments at the server.
+
+    A result at the clients is mapped, so that even an argument comes back from a trip.
+    """
+
+    def held(leaf: Any) -> Type:
+        is_shared = isinstance(leaf, FederatedType) and leaf.all_equal
+        return FederatedType(leaf.member, SERVER) if is_shared else leaf
+
+    def given(value: Node, declared: Type) -> Node:
+        is_same = value.type_signature == declared
+        return value if is_same else call_intrinsic("federated_broadcast", value)
+
+    def fetched(value: Node, declared: Type) -> Node:
+        if not varies(declared):
+            return value
+        return call_intrinsic("federated_map", function(declared.member, lambda x: x), value)
+
+    parameter = signature.parameter
+    both = Reference(
+        "both", StructType([*([map_leaves(held, parameter)] if parameter else []), NOBODY])
+    )
+    if node.type_signature is signature:
+        node = Call(node, parameter and _at_pieces(given, fields_of(both)[0], parameter))
+    result = _at_pieces(fetched, Reference("result", signature.result), signature.result)
+    return Lambda(both.name, both.type_signature, Block([("result", node)], result))
+
+
+def _at_pieces(change: Callable[[Node, Type], Node], value: Node, declared: Type) -> Node:
+    if isinstance(declared, StructType) and declared.has_placement:
+        pairs = zip(fields_of(value), declared.elements, strict=True)
+        return Struct([_at_pieces(change, *pair) for pair in pairs])
+    return change(value, declared)

@@ -1,0 +1,133 @@
+"""What the workers run. Dask's scheduler imports this module too, so it loads no TensorFlow."""
+
+import contextlib
+import functools
+import itertools
+import pickle
+import re
+import threading
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from regraft.ast import FederatedType
+from regraft.ast.text.parsing import parse
+from regraft.errors import ExecutionError, TypeMismatchError
+
+Values = dict[str, Any]
+Options = tuple[tuple[str, Any], ...]
+
+_lowering = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Work:
+    """One trip to the clients. Its functions are text, which holds none of the caller's classes.
+
+    A partition's *summary* has its `partials`, and the values that are `returned` to the caller.
+    """
+
+    function: str  # From a struct of the `inputs` to one of the `outputs`.
+    options: Options  # For `lower`.
+    inputs: list[str]
+    partitioned: list[str]  # The inputs of which a partition has its own clients' share.
+    outputs: list[str]
+    partials: list[str]
+    returned: list[str]
+    joined: list[str]  # The returned values that differ between clients.
+    kept: list[str]  # The outputs that stay on the workers, for a later trip.
+    merge: str  # From lists of the `partials`, and then the `settings`, to the partials.
+    settings: list[str]
+
+
+def load_partition(clients: Any, declared: FederatedType, number: int) -> Sequence[Any]:
+    from regraft.lowering.clients.data import ClientData
+
+    _prepare_tensorflow()
+    if isinstance(clients, Iterable) and not isinstance(clients, Sequence | Mapping):
+        clients = clients if hasattr(clients, "shape") else list(clients)
+    try:
+        return ClientData(clients, declared)
+    except TypeMismatchError as error:
+        raise TypeMismatchError(f"partition {number}: {error}") from None
+
+
+def unpack(packed: bytes) -> Any:
+    _prepare_tensorflow()
+    return pickle.loads(packed)
+
+
+def run_partition(work: Work, shared: Values, clients: range, *shares: Sequence[Any]) -> Values:
+    """The outputs of the trip for some of the clients."""
+    for share in shares:
+        if len(share) != len(clients):
+            raise ExecutionError(
+                f"the partition of clients {clients[0]} to {clients[-1]} was lost, and had "
+                f"{len(share)} clients when it was loaded again"
+            )
+    values = shared | dict(zip(work.partitioned, shares, strict=True))
+    try:
+        outputs = _lowered(work.function, work.options)(tuple(values[name] for name in work.inputs))
+    except ExecutionError as error:
+        raise _among(clients, error) from None
+    return dict(zip(work.outputs, outputs, strict=True))
+
+
+def summarize(work: Work, outputs: Values) -> Values:
+    return {name: outputs[name] for name in (*work.partials, *work.returned)}
+
+
+def merge(work: Work, shared: Values, *summaries: Values) -> Values:
+    """The summary of neighbouring partitions, from theirs in order."""
+    result = dict(summaries[0])
+    for name in work.joined:
+        result[name] = list(itertools.chain.from_iterable(each[name] for each in summaries))
+    if work.partials and len(summaries) > 1:
+        partials = ([each[name] for each in summaries] for name in work.partials)
+        try:
+            totals = _lowered(work.merge, (("way", "loop"),))(
+                (*partials, *map(shared.get, work.settings))
+            )
+        except ExecutionError as error:
+            cause = re.sub(r" \(in the work of client \d+\)$", "", str(error))
+            raise ExecutionError(f"{cause} (in merging the aggregates of partitions)") from None
+        result.update(zip(work.partials, totals, strict=True))
+    return result
+
+
+def _among(clients: range, error: ExecutionError) -> ExecutionError:
+    """The error of one partition, with its client numbered among all the clients."""
+    if error.client is None:
+        return ExecutionError(f"{error} (in the work of clients {clients[0]} to {clients[-1]})")
+    before, _, after = str(error).rpartition(f"client {error.client}")
+    renumbered = ExecutionError(f"{before}client {clients[error.client]}{after}")
+    renumbered.client = clients[error.client]
+    return renumbered
+
+
+def _lowered(text: str, options: Options) -> Any:
+    with _lowering:  # The threads of one worker wait for the first of them.
+        return _lower_once(text, options)
+
+
+@functools.lru_cache(maxsize=64)
+def _lower_once(text: str, options: Options) -> Any:
+    from regraft.lowering.computation import lower
+
+    return lower(parse(text), **dict(options))
+
+
+@functools.cache
+def _prepare_tensorflow() -> None:
+    """Keeps TensorFlow to the worker's threads, unless it has been told otherwise or has begun."""
+    import tensorflow as tf
+    from distributed import get_worker
+
+    threads, config = get_worker().state.nthreads, tf.config.threading
+    with contextlib.suppress(RuntimeError):
+        config.set_intra_op_parallelism_threads(
+            config.get_intra_op_parallelism_threads() or threads
+        )
+        config.set_inter_op_parallelism_threads(
+            config.get_inter_op_parallelism_threads() or threads
+        )

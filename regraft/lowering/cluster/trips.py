@@ -1,0 +1,38 @@
+"""One trip to the clients, as Dask tasks: one for each partition, and a tree that merges."""
+
+import operator
+from typing import Any
+
+from regraft.lowering.cluster import tasks
+from regraft.lowering.cluster.placing import PlacedData, ranges, send, task_key
+from regraft.lowering.cluster.progress import wait_for
+from regraft.lowering.cluster.tasks import Values, Work
+
+FAN_IN = 8
+
+
+def run_trip(
+    cluster: Any, work: Work, sent_work: Any, shared: Values, data: list[PlacedData], title: str
+) -> tuple[Values, dict[str, tuple[Any, ...]]]:
+    """The summary of all the clients, and the partitions of each value that the workers keep."""
+
+    def submit(function: Any, *arguments: Any) -> Any:
+        return cluster.submit(function, *arguments, key=task_key(function.__name__))
+
+    sent, sizes = send(cluster, shared, "broadcast"), data[0].sizes
+    runs = [
+        submit(tasks.run_partition, sent_work, sent, *partition)
+        for partition in zip(ranges(sizes), *(each.partitions for each in data), strict=True)
+    ]
+    kept = {name: tuple(submit(operator.getitem, run, name) for run in runs) for name in work.kept}
+    level = [submit(tasks.summarize, sent_work, run) for run in runs] if kept else list(runs)
+    while len(level) > FAN_IN:
+        groups = (level[start : start + FAN_IN] for start in range(0, len(level), FAN_IN))
+        level = [submit(tasks.merge, sent_work, sent, *group) for group in groups]
+    try:
+        wait_for(runs, sizes, title, "clients")
+        summaries = cluster.gather(level)
+    except BaseException:
+        cluster.cancel([*level, *(each for parts in kept.values() for each in parts)])
+        raise
+    return tasks.merge(work, shared, *summaries), kept
