@@ -1,11 +1,11 @@
 """Running a program on a Dask cluster. Dask schedules, retries and moves everything."""
 
-from types import ModuleType
+from typing import Any
 
 from regraft.errors import MissingExtraError
 
 
-def import_distributed() -> ModuleType:
+def import_distributed() -> Any:
     try:
         import distributed
     except ImportError as error:

@@ -16,19 +16,26 @@ def run_trip(
 ) -> tuple[Values, dict[str, tuple[Any, ...]]]:
     """The summary of all the clients, and the partitions of each value that the workers keep."""
 
-    def submit(function: Any, *arguments: Any) -> Any:
-        return cluster.submit(function, *arguments, key=task_key(function.__name__))
+    def submit(name: str, function: Any, *arguments: Any) -> Any:
+        return cluster.submit(function, *arguments, key=task_key(name))
 
     sent, sizes = send(cluster, shared, "broadcast"), data[0].sizes
     runs = [
-        submit(tasks.run_partition, sent_work, sent, *partition)
+        submit("work", tasks.run_partition, sent_work, sent, *partition)
         for partition in zip(ranges(sizes), *(each.partitions for each in data), strict=True)
     ]
-    kept = {name: tuple(submit(operator.getitem, run, name) for run in runs) for name in work.kept}
-    level = [submit(tasks.summarize, sent_work, run) for run in runs] if kept else list(runs)
+    kept = {
+        name: tuple(submit("keep", operator.getitem, run, name) for run in runs)
+        for name in work.kept
+    }
+    level = (
+        [submit("summarize", tasks.summarize, sent_work, run) for run in runs]
+        if kept
+        else list(runs)
+    )
     while len(level) > FAN_IN:
         groups = (level[start : start + FAN_IN] for start in range(0, len(level), FAN_IN))
-        level = [submit(tasks.merge, sent_work, sent, *group) for group in groups]
+        level = [submit("merge", tasks.merge, sent_work, sent, *group) for group in groups]
     try:
         wait_for(runs, sizes, title, "clients")
         summaries = cluster.gather(level)

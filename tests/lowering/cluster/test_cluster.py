@@ -96,7 +96,8 @@ def test_generated_programs_agree_with_the_interpreter(client, node, data):
 @pytest.mark.parametrize("way", [None, "xla"])
 def test_workers_draw_apart_and_share_what_the_server_draws(client, way):
     node = program(
-        "( -> let n=draw() in <n,federated_eval_at_clients(draw),federated_eval_at_clients(( -> n)),"
+        "( -> let n=draw() in <n,federated_eval_at_clients(draw),"
+        "federated_eval_at_clients(( -> n)),"
         "federated_map(<(y:int64 -> y),federated_map_all_equal(<(y:int64 -> draw()),"
         "federated_value_at_clients(n)>)>)>)",
         draw=draw,
@@ -104,7 +105,7 @@ def test_workers_draw_apart_and_share_what_the_server_draws(client, way):
     computation = regraft.lower(node, num_clients=6, cluster=client, way=way)
     with distributed.get_task_stream(client) as stream:
         rounds = [computation() for _ in range(3)]
-    assert len({task["worker"] for task in stream.data if "run_partition" in task["key"]}) == 2
+    assert len({task["worker"] for task in stream.data if "regraft-work" in task["key"]}) == 2
     assert len({each for _, own, _, _ in rounds for each in own}) == 18
     for n, _, captured, mapped in rounds:
         assert set(captured) == {n} and len(set(mapped)) == 1
@@ -148,7 +149,7 @@ def test_data_is_placed_once_and_reused(client):
     with distributed.get_task_stream(client) as stream:
         assert computation(placed).b == 100
     keys = {dask.utils.key_split(task["key"]) for task in stream.data}
-    assert keys == {"regraft-broadcast", "regraft-run_partition"}
+    assert keys == {"regraft-broadcast", "regraft-work"}
     with pytest.raises(TypeMismatchError, match=r"expected \{int32\}@CLIENTS, got <PlacedData"):
         regraft.lower(TOTAL, cluster=client)(placed)
 
@@ -164,7 +165,7 @@ def test_partitions_are_loaded_by_the_workers(client):
 
 
 def test_two_arguments_must_be_partitioned_alike(client):
-    node = parse("(p:<x={int32}@CLIENTS,y={int32}@CLIENTS> -> generic_plus(p))")
+    node = parse("(p:<x={int32}@CLIENTS,y={int32}@CLIENTS> -> generic_plus(<p.x,p.y>))")
     plus, bag = regraft.lower(node, cluster=client), dask.bag.from_sequence(range(5), 2)
     assert plus([10] * 5, bag) == [10, 11, 12, 13, 14]
     with pytest.raises(InvalidValueError, match="y: got 5 clients, but x gives 1"):
@@ -288,7 +289,7 @@ def test_a_killed_worker_changes_nothing(client):
 
     def finished_runs(stream_start):
         tasks = client.get_task_stream(start=stream_start)
-        return [task for task in tasks if "run_partition" in str(task["key"])]
+        return [task for task in tasks if "regraft-work" in str(task["key"])]
 
     client.get_task_stream()
     with ThreadPoolExecutor(1) as pool:
