@@ -15,7 +15,7 @@ from typing import Any
 
 from rich.console import Console
 
-from benchmarks import corpus, overheads, report, rounds, sums, trees
+from benchmarks import cluster, corpus, forms, overheads, report, rounds, sums, trees
 from benchmarks.chart import chart
 from benchmarks.measure import DisagreementError, Row, measure
 from regraft.ast.files import write_atomically
@@ -28,6 +28,8 @@ SUITES: dict[str, Callable[[argparse.Namespace], Generator[Row, None, None]]] = 
     "corpus": lambda options: corpus.rows(),
     "overheads": lambda options: overheads.rows(options.nodes),
     "rounds": lambda options: rounds.rows(options.clients),
+    "forms": lambda options: forms.rows(),
+    "cluster": lambda options: cluster.rows(),
 }
 
 

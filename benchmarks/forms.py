@@ -28,7 +28,7 @@ def rows(names: Sequence[str] = TRAINING) -> Generator[Row, None, None]:
     import_tensorflow_quietly()
     with contextlib.ExitStack() as stack:
         try:
-            ask, notes = stack.enter_context(tff_peer.talking_to("tff_forms.py")), []
+            ask, notes = stack.enter_context(tff_peer.session()), []
         except tff_peer.UnavailableError as reason:
             ask, notes = None, [f"TFF 0.87 was not run: {reason}"]
         for form in _FORMS:
@@ -36,7 +36,9 @@ def rows(names: Sequence[str] = TRAINING) -> Generator[Row, None, None]:
                 path = case(name).path
                 contenders = {OURS: Contender(functools.partial(_convert, path, form), _outline)}
                 if ask is not None:
-                    contenders["TFF 0.87"] = Contender(functools.partial(ask, [str(path), form]))
+                    contenders["TFF 0.87"] = Contender(
+                        functools.partial(ask, "make_form", str(path), form)
+                    )
                 yield Row(f"{form}, {name}", contenders, notes=notes)
                 notes = []
 

@@ -87,6 +87,18 @@ class Session:
         results = list(map(tff.framework.to_call_dominant, nodes))
         return time.perf_counter() - start, list(map(_size, results))
 
+    def make_form(self, path: str, name: str) -> list[Any]:
+        """The seconds that converting took, the names of the parts, and what the last one gives."""
+        proto = computation_pb2.Computation.FromString(Path(path).read_bytes())
+        computation = tff.framework.deserialize_computation(proto)
+        start = time.perf_counter()
+        form = getattr(tff.backends.mapreduce, f"get_{name}_for_computation")(computation)
+        seconds = time.perf_counter() - start
+        lines: list[str] = []
+        form.summary(lines.append)
+        parts = [line.partition(":")[0].strip() for line in lines]
+        return [seconds, [parts, str(getattr(form, parts[-1]).type_signature.result)]]
+
     def write_large_case(self, path: str) -> None:
         """FedAvg of the usual network for handwritten characters, with 1,199,882 weights."""
         layers = tf.keras.layers

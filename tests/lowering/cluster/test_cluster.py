@@ -249,7 +249,7 @@ def test_the_command_starts_a_quiet_cluster():
         text=True,
     )
     assert (done.returncode, json.loads(done.stdout)) == (0, 6)
-    assert all(line.startswith("round: ") for line in done.stderr.splitlines())
+    assert [line for line in done.stderr.splitlines() if not line.startswith("round: ")] == []
 
 
 def test_without_dask_the_error_says_how_to_install_it(monkeypatch, capfd):
