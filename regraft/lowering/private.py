@@ -106,8 +106,7 @@ def optimizing_once() -> Iterator[None]:
     """For functions that this thread calls. Grappler's second round costs as much as its first."""
     eager = context.context()
     usual = eager.function_call_options
-    config = _with_one_round(usual.config_proto_serialized)
-    eager.function_call_options = context.FunctionCallOptions(usual.executor_type, config)
+    eager.function_call_options = _with_one_round(usual.config_proto_serialized)
     try:
         yield
     finally:
@@ -119,7 +118,7 @@ def _with_one_round(serialized: bytes) -> Any:
     config = tf.compat.v1.ConfigProto.FromString(serialized)
     options = config.graph_options.rewrite_options
     options.meta_optimizer_iterations = options.ONE
-    return config.SerializeToString()
+    return context.FunctionCallOptions(config_proto=config)
 
 
 def call_flat(function: Any, tensors: list[tf.Tensor]) -> Any:

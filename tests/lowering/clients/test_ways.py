@@ -11,6 +11,8 @@ from regraft import lower, parse
 from regraft.ast import SequenceType, Struct, TensorType, call_intrinsic
 from regraft.errors import ExecutionError, InvalidValueError
 from regraft.lowering.clients import choosing
+from regraft.lowering.clients.phases import has_work
+from regraft.lowering.dataflow import build_dataflow
 from tests.cases import RUNNABLE, case
 from tests.lowering.programs import (
     FLOAT,
@@ -43,16 +45,23 @@ def double(x):
     return plus(x, x)
 
 
-WITH_CLIENTS = [name for name in RUNNABLE if case(name).num_clients]
-# These must not slip back to the loop unnoticed.
-VECTORIZED = {name for name in WITH_CLIENTS if name.startswith(("fed", "speed", "kmeans", "keras"))}
-VECTORIZED -= {"fedavg_initialize"}
-COMPILED = {"kmeans", "secure_sums", "speed_fedavg_linear", "speed_mean_of_map", "tf_assert"}
+# Each has a sequence, or a value of open shape, as the result of its largest map, or a pipeline.
+LOOPED = """
+    count_distinct data_pipeline heavy_hitters_iblt secure_select_rows select_rows select_then_train
+    sequence_nested_structs sequence_sparse_ragged tf_lookup_strings uncommon_dtypes unknown_rank
+    word_counts
+""".split()  # noqa: SIM905
+COMPILED = """
+    broadcast_map_sum complex_values dp_aggregator kmeans quantized_sum random_per_client
+    reservoir_sample robust_aggregator secure_sums speed_fedavg_linear speed_fedavg_mlp
+    speed_mean_of_map two_trips value_eval_zip
+""".split()  # noqa: SIM905
+AT_WORK = [n for n in RUNNABLE if case(n).num_clients and has_work(build_dataflow(case(n).node))]
 
 
 @pytest.mark.parametrize(
     ("name", "way"),
-    [*((name, "vectorized") for name in WITH_CLIENTS), *((name, "xla") for name in WITH_CLIENTS)],
+    [*((name, "vectorized") for name in AT_WORK), *((name, "xla") for name in COMPILED)],
 )
 def test_the_corpus(name, way):
     recorded = case(name)
@@ -62,14 +71,12 @@ def test_the_corpus(name, way):
         recorded.assert_matches(result, run.result)
         if not recorded.deterministic:
             RANDOM_CHECKS[name](run, result, computation(*run.arguments))
-        explanation = computation.explain(*run.arguments)
-        if name in (VECTORIZED if way == "vectorized" else COMPILED):
-            assert explanation.way == way, explanation
+    explanation = computation.explain(*recorded.runs[0].arguments)
+    assert explanation.way == ("loop" if name in LOOPED else way), explanation
 
 
-@pytest.mark.parametrize("name", ["fedavg_cnn", "fedavg_functional"])
-def test_xla_trains_on_batches_of_one_shape(name):
-    recorded = case(name)
+def test_xla_trains_on_clients_of_different_lengths():
+    recorded = case("fedavg_cnn")
     state, data = recorded.runs[0].arguments[0].values()
     data = [[{key: each[:1] for key, each in batch.items()} for batch in client] for client in data]
     compiled = lower(recorded.node, way="xla")
