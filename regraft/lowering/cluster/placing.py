@@ -25,7 +25,7 @@ from regraft.ast.text.writing import to_text
 from regraft.errors import InvalidValueError, TypeMismatchError
 from regraft.lowering.clients.data import ClientData
 from regraft.lowering.cluster import tasks
-from regraft.lowering.cluster.progress import wait_for
+from regraft.lowering.cluster.progress import cancelled_on_failure, wait_for
 
 # More partitions even out the workers' loads and lose less to a failure, but each costs a task.
 _PARTITIONS_PER_THREAD = 4
@@ -40,7 +40,7 @@ class PlacedData:
     cluster: Any
     type_signature: FederatedType
     partitions: tuple[Any, ...]
-    sizes: tuple[int, ...]  # None is zero.
+    sizes: tuple[int, ...]  # All are positive.
 
     def __len__(self) -> int:
         return sum(self.sizes)
@@ -72,8 +72,9 @@ def _load(cluster: Any, parts: Sequence[Any], declared: FederatedType) -> Placed
     )
     partitions = cluster.compute([load(part, number=number) for number, part in enumerate(parts)])
     counts = cluster.map(len, partitions, pure=False)
-    wait_for(list(counts), [1] * len(counts), "loading", "partitions")
-    sizes = cluster.gather(counts)
+    with cancelled_on_failure(cluster, [*partitions, *counts]):
+        wait_for(list(counts), [1] * len(counts), "loading", "partitions")
+        sizes = cluster.gather(counts)
     filled = tuple(itertools.compress(partitions, sizes))
     return PlacedData(cluster, declared, filled, tuple(filter(None, sizes)))
 

@@ -24,14 +24,29 @@ SECONDS_BETWEEN_LINES = 10.0
 
 def wait_for(futures: list[Any], weights: Sequence[int], title: str, unit: str) -> None:
     """Raises the first failure. It empties `futures`, so that Dask can free what is done with."""
+    if not futures:
+        return
     weight = {future.key: each for future, each in zip(futures, weights, strict=True)}
-    completions = distributed.as_completed(futures, loop=futures[0].client.loop) if futures else ()
+    completions = distributed.as_completed(futures, loop=futures[0].client.loop)
     futures.clear()
-    with _shown(title, unit, sum(weights)) as done:
-        for future in completions:
-            if future.status in ("error", "cancelled"):
-                future.result()
-            done[0] += weight[future.key]
+    try:
+        with _shown(title, unit, sum(weights)) as done:
+            for future in completions:
+                if future.status in ("error", "cancelled"):
+                    future.result()
+                done[0] += weight[future.key]
+    finally:
+        completions.clear()
+
+
+@contextlib.contextmanager
+def cancelled_on_failure(cluster: Any, futures: list[Any]) -> Iterator[None]:
+    """Dask would go on with these for as long as a traceback refers to them."""
+    try:
+        yield
+    except BaseException:
+        cluster.cancel(futures)
+        raise
 
 
 @contextlib.contextmanager

@@ -1,11 +1,12 @@
 """One trip to the clients, as Dask tasks: one for each partition, and a tree that merges."""
 
+import itertools
 import operator
 from typing import Any
 
 from regraft.lowering.cluster import tasks
 from regraft.lowering.cluster.placing import PlacedData, ranges, send, task_key
-from regraft.lowering.cluster.progress import wait_for
+from regraft.lowering.cluster.progress import cancelled_on_failure, wait_for
 from regraft.lowering.cluster.tasks import Values, Work
 
 FAN_IN = 8
@@ -36,10 +37,7 @@ def run_trip(
     while len(level) > FAN_IN:
         groups = (level[start : start + FAN_IN] for start in range(0, len(level), FAN_IN))
         level = [submit("merge", tasks.merge, sent_work, sent, *group) for group in groups]
-    try:
+    with cancelled_on_failure(cluster, [*level, *itertools.chain(*kept.values())]):
         wait_for(runs, sizes, title, "clients")
         summaries = cluster.gather(level)
-    except BaseException:
-        cluster.cancel([*level, *(each for parts in kept.values() for each in parts)])
-        raise
     return tasks.merge(work, shared, *summaries), kept

@@ -25,13 +25,17 @@ from regraft.rewrite.forms.graphs import as_graph, member_of
 from regraft.rewrite.forms.parts import Form, Let
 from regraft.rewrite.forms.programs import PARAMETER, Program
 from regraft.rewrite.forms.refusals import SEQUENCE_INTRINSICS, Refuser
-from regraft.rewrite.forms.splitting import COMMUNICATIONS, SECURE_SUMS, SELECTS, split
-from regraft.rewrite.rules.communication import merged_call
+from regraft.rewrite.forms.splitting import COMMUNICATIONS, SELECTS, split
+from regraft.rewrite.rules.communication import SECURE_SUMS, merged_call
 from regraft.rewrite.steps import called_uri
 
 _REFUSE = Refuser("MapReduceForm")
-_SLOTS = ("federated_aggregate", *SECURE_SUMS)
-_SETTINGS = ("secure_sum_bitwidth", "secure_sum_max_input", "secure_modular_sum_modulus")
+_SETTINGS = {
+    "secure_sum_bitwidth": "federated_secure_sum_bitwidth",
+    "secure_sum_max_input": "federated_secure_sum",
+    "secure_modular_sum_modulus": "federated_secure_modular_sum",
+}
+_SLOTS = ("federated_aggregate", *_SETTINGS.values())
 _RUN_ONCE = ("prepare", "work", "report", "update")
 _NOTHING = Struct([])
 

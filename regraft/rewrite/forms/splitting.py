@@ -8,23 +8,12 @@ from regraft.ast import SERVER
 from regraft.ast.occurrences import sorted_free_names
 from regraft.rewrite.forms.aligning import placement_of
 from regraft.rewrite.forms.programs import Program
+from regraft.rewrite.rules import communication
 from regraft.rewrite.steps import called_uri
 
 SELECTS = frozenset({"federated_select", "federated_secure_select"})
 BROADCASTS = SELECTS | {"federated_broadcast"}
-SECURE_SUMS = (
-    "federated_secure_sum_bitwidth",
-    "federated_secure_sum",
-    "federated_secure_modular_sum",
-)
-AGGREGATIONS = frozenset(SECURE_SUMS) | {
-    "federated_aggregate",
-    "federated_max",
-    "federated_mean",
-    "federated_min",
-    "federated_sum",
-    "federated_weighted_mean",
-}
+AGGREGATIONS = frozenset(communication.AGGREGATIONS)
 COMMUNICATIONS = BROADCASTS | AGGREGATIONS
 
 # The stages of one trip. They repeat, so stage number n is of the kind n % 4.

@@ -1,17 +1,21 @@
 """The forms of the corpus give TFF's recorded answers, part by part and put back together."""
 
 import functools
+import itertools
+import os
 
 import numpy as np
 import pytest
 
 import regraft
+from benchmarks import tff_peer
 from regraft import rule
 from regraft.ast import CompiledComputation, Lambda, free_names
 from regraft.ast.values import present_value, read_value
 from regraft.rewrite.forms import distribute_aggregate_form, map_reduce_form, staged_form
 from regraft.testing import check, evaluate
-from tests.cases import NAMES, RUNNABLE, case
+from regraft.testing.stand_ins import items_of
+from tests.cases import NAMES, case
 
 CONVERTERS = {
     "map_reduce_form": map_reduce_form,
@@ -77,21 +81,36 @@ def run_distribute_aggregate(form, state, data):
 
 
 @pytest.mark.parametrize("name", ROUNDS)
-@pytest.mark.parametrize(
-    ("form", "loop"),
-    [("map_reduce_form", run_map_reduce), ("distribute_aggregate_form", run_distribute_aggregate)],
-)
-def test_the_parts_and_their_reunion_give_the_recorded_answers(name, form, loop):
-    given, made = case(name), converted(name, form)
-    kind = CompiledComputation if form == "map_reduce_form" else Lambda
-    assert all(isinstance(part, kind) and not free_names(part) for part in made.parts.values())
-    whole = made.to_node()
-    assert whole.type_signature == given.signature
-    for run in given.runs:
-        state, data = read_value(*run.arguments, given.signature.parameter)
-        result = present_value(loop(made, state, data), given.signature.result)
-        given.assert_matches(result, run.result)
+def test_the_parts_and_their_reunion_give_the_recorded_answers(name):
+    given = case(name)
+    for form, loop, kind in (
+        ("map_reduce_form", run_map_reduce, CompiledComputation),
+        ("distribute_aggregate_form", run_distribute_aggregate, Lambda),
+    ):
+        made = converted(name, form)
+        assert all(isinstance(part, kind) and not free_names(part) for part in made.parts.values())
+        whole = made.to_node()
+        assert whole.type_signature == given.signature
+        for run in given.runs:
+            state, data = read_value(*run.arguments, given.signature.parameter)
+            result = present_value(loop(made, state, data), given.signature.result)
+            given.assert_matches(result, run.result)
         given.assert_matches(evaluate(whole, *run.arguments), run.result)
+
+
+@pytest.mark.skipif("TFF_PYTHON" not in os.environ, reason="needs a Python that has TFF 0.87")
+def test_tff_runs_the_reunions(tmp_path):
+    with tff_peer.session() as ask:
+        for name, form in itertools.product(["fedavg_adam_momentum", "fedavg_secure"], CONVERTERS):
+            given, run = case(name), case(name).runs[0]
+            regraft.save(converted(name, form).to_node(), tmp_path / "whole.pb")
+            _, leaves = tff_peer.contender(ask, tmp_path / "whole.pb", *run.arguments).sample()
+            np.testing.assert_allclose(
+                np.hstack([np.ravel(leaf) for leaf in leaves]),
+                list(items_of(read_value(run.result, given.signature.result))),
+                given.facts["rtol"],
+                given.facts["atol"],
+            )
 
 
 @pytest.mark.parametrize("name", ["fedavg_zero_clients", "secure_sums"])
@@ -116,7 +135,7 @@ def test_every_case_has_a_staged_form(name):
     given = case(name)
     whole = staged_form(given.node).to_node()
     assert whole.type_signature == given.signature
-    for run in given.runs[:1] if name in RUNNABLE else ():
+    for run in given.runs[:1] if given.facts["nodes"] < 30 else ():
         given.assert_matches(
             evaluate(whole, *run.arguments, num_clients=given.num_clients), run.result
         )
