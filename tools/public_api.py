@@ -15,7 +15,7 @@ from typing import Any
 
 import typer
 
-from regraft.cli.commands import app
+from regraft.cli.app import app
 from tools.core import ROOT
 
 _NOT_BUILT_BY_USERS = ("Scope", "Strategy", "Type")

@@ -1,6 +1,5 @@
 """The `regraft` command."""
 
-from regraft.cli import inspecting  # noqa: F401 (It adds its commands.)
-from regraft.cli.commands import main
+from regraft.cli.app import main
 
 __all__ = ["main"]

@@ -1,4 +1,4 @@
-"""The commands that show what passes did: `explain`, `diff` and `why-not`."""
+"""The commands that examine passes: `check`, `bench`, `explain` and `why-not`."""
 
 import functools
 from pathlib import Path
@@ -8,19 +8,65 @@ import typer
 
 from regraft.ast.files import write_atomically
 from regraft.cli import terminal
-from regraft.cli.commands import _STANDARD_INPUT, Budget, File, Passes, Verify, _load, app
-from regraft.cli.differences import describe_differences
 from regraft.cli.explorer.history import record
 from regraft.cli.explorer.page import build_page
+from regraft.cli.options import (
+    PASSES,
+    STANDARD_INPUT,
+    Budget,
+    File,
+    Passes,
+    Verify,
+    load,
+)
 from regraft.cli.passes import Pass, apply_pass, find_passes
-from regraft.errors import InvalidValueError, RegraftError
+from regraft.cli.timing import generated, time_passes
+from regraft.errors import InvalidValueError
 from regraft.rewrite import Strategy
 from regraft.rewrite.inquiring import Inquiry
 from regraft.rewrite.steps import RuleStep, rule_steps
 from regraft.rewrite.strategies import step_of
 
 
-@app.command()
+def check(
+    targets: Annotated[
+        list[str],
+        typer.Argument(metavar="RULE...", help="module:attribute, a module, or a catalogue name."),
+    ],
+    example: Annotated[
+        list[str] | None, typer.Option(metavar="FILE", help="A program on which the rules fire.")
+    ] = None,
+    max_examples: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="How many programs to have rewritten.")
+    ] = None,
+    seed: Annotated[int | None, typer.Option(metavar="N", help="Repeats a search.")] = None,
+) -> None:
+    """Test that rules keep the meaning of generated programs."""
+    from regraft.cli.checking import check_all  # It imports Hypothesis.
+
+    if not check_all(targets, list(map(load, example or [])), max_examples, seed):
+        raise typer.Exit(1)
+
+
+def bench(
+    passes: Annotated[list[str], PASSES],
+    file: Annotated[
+        str | None, typer.Argument(metavar="[FILE]", help="A computation; else one is generated.")
+    ] = None,
+    nodes: Annotated[
+        int, typer.Option(metavar="N", min=1, max=10**7, help="The size of a generated program.")
+    ] = 10_000,
+    seed: Annotated[int, typer.Option(metavar="N", help="Which program to generate.")] = 0,
+    repeats: Annotated[int, typer.Option(metavar="N", min=1, help="Timed runs of a pass.")] = 7,
+    budget: Budget = None,
+) -> None:
+    """Time passes on a computation, as a whole and rule by rule."""
+    with terminal.stdout_reserved():
+        node = generated(nodes, seed) if file is None else load(file)
+        report = time_passes(node, passes, repeats, budget)
+    terminal.print_result(report)
+
+
 def explain(
     file: File,
     passes: Passes = None,
@@ -33,10 +79,10 @@ def explain(
     """Write a web page that shows what the passes do, firing by firing."""
     if output.suffix.lower() in (".rg", ".pb"):
         raise typer.BadParameter(f"OUT is a web page, so it cannot end in {output.suffix}")
-    node = _load(file)
+    node = load(file)
     with terminal.stdout_reserved():
         history = record(node, passes or [], verify, budget)
-    page, omissions = build_page("standard input" if file == _STANDARD_INPUT else file, history)
+    page, omissions = build_page("standard input" if file == STANDARD_INPUT else file, history)
     write_atomically(output, page.encode())
     count = len(history.firings)
     summary = (
@@ -45,28 +91,6 @@ def explain(
     terminal.print_note("\n".join([f"{summary}: wrote {output}", *omissions]))
 
 
-@app.command()
-def diff(
-    first: Annotated[str, typer.Argument(metavar="A", help="A computation, as .rg or .pb.")],
-    second: Annotated[str, typer.Argument(metavar="B", help="Another; - is standard input.")],
-    up_to_renaming: Annotated[
-        bool, typer.Option("--up-to-renaming", help="Ignore the names of parameters and locals.")
-    ] = False,
-) -> None:
-    """Print where two computations differ. Exits with 1 if they do, and with 2 on trouble."""
-    if first == second == _STANDARD_INPUT:
-        raise typer.BadParameter("A and B cannot both be standard input")
-    try:
-        lines = describe_differences(_load(first), _load(second), up_to_renaming)
-    except RegraftError as error:
-        terminal.print_error(str(error))
-        raise typer.Exit(2) from None
-    if lines:
-        terminal.print_lines([[(f"--- {first}", "bold")], [(f"+++ {second}", "bold")], *lines])
-        raise typer.Exit(1)
-
-
-@app.command()
 def why_not(
     rule: Annotated[
         str,
@@ -80,7 +104,7 @@ def why_not(
     budget: Budget = None,
 ) -> None:
     """List the nodes that a rule left alone, and those that another rule changed first."""
-    start = node = _load(file)
+    start = node = load(file)
     with terminal.stdout_reserved():
         found = find_passes(passes or [rule])
         inquiry = Inquiry(_find_rule(rule, found))

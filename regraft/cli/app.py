@@ -1,0 +1,62 @@
+"""The `regraft` program: its commands by name, and how it ends."""
+
+import sys
+from collections.abc import Callable, Sequence
+from typing import Annotated
+
+import typer
+
+import regraft
+from regraft.ast.term import COMPILED
+from regraft.cli import terminal
+from regraft.cli.commands import examining, rewriting, running, viewing
+from regraft.errors import RegraftError
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+_COMMANDS: dict[str, Callable[..., None]] = {
+    "show": viewing.show,
+    "diff": viewing.diff,
+    "passes": viewing.list_passes,
+    "opt": rewriting.opt,
+    "compile": rewriting.compile_to_form,
+    "run": running.run,
+    "export": running.export,
+    "check": examining.check,
+    "bench": examining.bench,
+    "explain": examining.explain,
+    "why-not": examining.why_not,
+}
+for _name, _command in _COMMANDS.items():
+    app.command(_name)(_command)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Runs the command line, and exits: with 1 on bad input, and with 2 on bad usage."""
+    try:
+        app(arguments, prog_name="regraft")
+    except RegraftError as error:
+        terminal.print_error(str(error))
+        sys.exit(1)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        core = "compiled core" if COMPILED else "uncompiled core"
+        terminal.print_result(f"regraft {regraft.__version__} ({core})")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version",
+            callback=_print_version,
+            is_eager=True,
+            help="Print the version, and whether the core is compiled.",
+        ),
+    ] = False,
+) -> None:
+    """Show, rewrite, run and export TensorFlow Federated computations, without TFF."""

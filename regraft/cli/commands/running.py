@@ -1,0 +1,116 @@
+"""The commands that lower a program: `run` and `export`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import regraft
+from regraft.ast import FunctionType, Node, Type
+from regraft.ast.limits import require_signature
+from regraft.ast.printing import abridged
+from regraft.cli import terminal
+from regraft.cli.clusters import connected
+from regraft.cli.json_values import from_json, to_json
+from regraft.cli.options import (
+    STANDARD_INPUT,
+    Budget,
+    Clients,
+    File,
+    Passes,
+    Verify,
+    load,
+    read,
+)
+from regraft.cli.passes import apply_passes
+from regraft.errors import InvalidValueError
+
+
+def run(
+    file: File,
+    arg: Annotated[str | None, typer.Option(metavar="JSON", help="The argument.")] = None,
+    arg_file: Annotated[
+        str | None,
+        typer.Option(metavar="F", help="A file with the argument; - is standard input."),
+    ] = None,
+    clients: Clients = None,
+    passes: Passes = None,
+    verify: Verify = False,
+    budget: Budget = None,
+    allow_io: Annotated[
+        bool, typer.Option("--allow-io", help="Let graphs use files and sockets, or call Python.")
+    ] = False,
+    cluster: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run the clients on this Dask scheduler.")
+    ] = None,
+    workers: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Run them on N local Dask workers.")
+    ] = None,
+) -> None:
+    """Run a computation on TensorFlow, and print its result as JSON."""
+    if arg is not None and arg_file is not None:
+        raise typer.BadParameter("give either --arg or --arg-file, not both")
+    if cluster is not None and workers is not None:
+        raise typer.BadParameter("give either --cluster or --workers, not both")
+    if file == arg_file == STANDARD_INPUT:
+        raise typer.BadParameter("FILE and --arg-file cannot both be standard input")
+    node = load(file)
+    with terminal.stdout_reserved():
+        node = apply_passes(node, passes or [], verify, budget)
+        signature = node.type_signature
+        if not isinstance(signature, FunctionType):
+            signature = FunctionType(None, signature)
+        require_signature(signature)
+        # Read first, so that a mistake is reported without the wait for TensorFlow.
+        arguments = _read_arguments(signature.parameter, arg, arg_file)
+        with connected(cluster, workers) as client:
+            terminal.import_tensorflow_quietly()
+            if not allow_io:
+                _refuse_io(node)
+            result = regraft.lower(node, num_clients=clients, cluster=client)(*arguments)
+    terminal.print_result(to_json(result, signature.result))
+
+
+def _read_arguments(parameter: Type | None, text: str | None, file: str | None) -> list[Any]:
+    if parameter is None:
+        if text is not None or file is not None:
+            raise InvalidValueError("the computation takes no argument")
+        return []
+    if text is not None:
+        return [from_json(text, parameter, "--arg")]
+    if file is None:
+        raise InvalidValueError(
+            f"the computation needs --arg or --arg-file, of type {abridged(parameter)}"
+        )
+    data, name = read(file)
+    return [from_json(data, parameter, name)]
+
+
+def _refuse_io(node: Node) -> None:
+    from regraft.lowering.screening import reaching_ops  # It imports TensorFlow.
+
+    if ops := reaching_ops(node):
+        raise InvalidValueError(
+            f"the computation has ops that may use files or sockets, or call Python: "
+            f"{', '.join(ops)}. If you trust it, add --allow-io."
+        )
+
+
+def export(
+    file: File,
+    directory: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write the model.")],
+    clients: Clients = None,
+    passes: Passes = None,
+    verify: Verify = False,
+    budget: Budget = None,
+) -> None:
+    """Write a computation as a SavedModel, and print its inputs and outputs."""
+    node = load(file)
+    with terminal.stdout_reserved():
+        node = apply_passes(node, passes or [], verify, budget)
+        terminal.import_tensorflow_quietly()
+        from regraft.lowering.export import describe
+
+        computation = regraft.lower(node, num_clients=clients)
+        computation.export(directory)
+    terminal.print_result(describe(computation.type_signature))

@@ -1,0 +1,77 @@
+"""The commands that only print: `show`, `diff` and `passes`."""
+
+import shutil
+from typing import Annotated
+
+import typer
+
+import regraft
+from regraft.ast import Node
+from regraft.ast.printing import compact, formatted
+from regraft.cli import terminal
+from regraft.cli.branches import tree_lines
+from regraft.cli.differences import describe_differences
+from regraft.cli.options import (
+    STANDARD_INPUT,
+    File,
+    load,
+)
+from regraft.cli.passes import describe_catalogue
+from regraft.cli.pictures import to_dot
+from regraft.errors import LimitError, RegraftError
+
+
+def show(
+    file: File,
+    one_line: Annotated[bool, typer.Option("--compact", help="Use TFF's compact form.")] = False,
+    as_text: Annotated[
+        bool, typer.Option("--text", help="Use the .rg form, which parses.")
+    ] = False,
+    tree: Annotated[
+        bool, typer.Option("--tree", help="Draw a tree that fits the terminal.")
+    ] = False,
+    dot: Annotated[bool, typer.Option("--dot", help="Draw the data flow, for Graphviz.")] = False,
+) -> None:
+    """Print a computation and its type."""
+    forms = {"--compact": one_line, "--text": as_text, "--tree": tree, "--dot": dot}
+    if len(given := [flag for flag in forms if forms[flag]]) > 1:
+        raise typer.BadParameter(f"give either {given[0]} or {given[1]}, not both")
+    node = load(file)
+    if tree:
+        terminal.print_lines(tree_lines(node, shutil.get_terminal_size().columns))
+    elif dot:
+        terminal.print_result(to_dot(node))
+    else:
+        terminal.print_result(regraft.to_text(node) if as_text else _as_tff_prints(node, one_line))
+
+
+def _as_tff_prints(node: Node, one_line: bool) -> str:
+    try:
+        return f"{compact(node) if one_line else formatted(node)}\ntype: {node.type_signature}"
+    except LimitError as error:
+        raise LimitError(f"{error}. Try show --text.") from None
+
+
+def diff(
+    first: Annotated[str, typer.Argument(metavar="A", help="A computation, as .rg or .pb.")],
+    second: Annotated[str, typer.Argument(metavar="B", help="Another; - is standard input.")],
+    up_to_renaming: Annotated[
+        bool, typer.Option("--up-to-renaming", help="Ignore the names of parameters and locals.")
+    ] = False,
+) -> None:
+    """Print where two computations differ. Exits with 1 if they do, and with 2 on trouble."""
+    if first == second == STANDARD_INPUT:
+        raise typer.BadParameter("A and B cannot both be standard input")
+    try:
+        lines = describe_differences(load(first), load(second), up_to_renaming)
+    except RegraftError as error:
+        terminal.print_error(str(error))
+        raise typer.Exit(2) from None
+    if lines:
+        terminal.print_lines([[(f"--- {first}", "bold")], [(f"+++ {second}", "bold")], *lines])
+        raise typer.Exit(1)
+
+
+def list_passes() -> None:
+    """List the catalogue of passes and rules, each with its law."""
+    terminal.print_result(describe_catalogue())
