@@ -236,7 +236,8 @@ def test_xla_is_compiled_for_few_sizes():
     assert compiled.explain([[1], [1, 2]]).blocked["xla"] == "batches differ in shape"
 
 
-def test_the_way_follows_the_size_of_the_job():
+def test_the_way_follows_the_size_of_the_job(monkeypatch):
+    monkeypatch.undo()
     computation = for_each(INT, double)
     small = computation.explain([1] * 10)
     assert small.way == "loop"
