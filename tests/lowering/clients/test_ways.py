@@ -11,7 +11,7 @@ from regraft import lower, parse
 from regraft.ast import SequenceType, Struct, TensorType, call_intrinsic
 from regraft.errors import ExecutionError, InvalidValueError
 from regraft.lowering.clients import choosing
-from regraft.lowering.clients.phases import has_work
+from regraft.lowering.clients.phases import has_work, schedule
 from regraft.lowering.dataflow import build_dataflow
 from tests.cases import RUNNABLE, case
 from tests.lowering.programs import (
@@ -205,6 +205,13 @@ def test_aggregates_span_chunks(way, member, aggregate, values, expected):
     computation = lower(parse(program), way=way)
     assert computation(values) == expected
     assert computation.explain(values).way == way
+
+
+@pytest.mark.parametrize("name", ["fedavg_adam_momentum", "fedavg_secure", "fedsgd", "kmeans"])
+def test_a_training_round_keeps_nothing_for_each_client(name):
+    phases = schedule(build_dataflow(case(name).node))
+    assert any(phase.aggregates for phase in phases)
+    assert not any(phase.kept for phase in phases)
 
 
 def summed(batches):
