@@ -2,11 +2,11 @@
 
 import pytest
 
-from regraft import parse
+from regraft import parse, save
 from regraft.ast import Block, Call, Lambda, Struct, StructType, alpha_equal, free_names
 from regraft.errors import LimitError
 from regraft.rewrite import count, passes, properties
-from regraft.testing import assert_rewrites, assert_unchanged
+from regraft.testing import assert_rewrites, assert_unchanged, evaluate
 from tests.cases import NAMES, case
 from tests.terms import DRAW, INT, PURE, chain, doubled, fn, let, lit, plus, ref, struct
 
@@ -146,3 +146,15 @@ def test_simplify_reaches_the_fields_of_a_struct_that_draws():
     body = parse("generic_plus(<(p:<int32,int32>)[0],p[1]>)")
     node = Call(Lambda("p", pair, body), struct(Call(DRAW), lit(1)))
     assert alpha_equal(passes.simplify(node), let("a", Call(DRAW), plus(ref("a"), lit(1))))
+
+
+def test_a_long_sum_at_the_clients_can_still_be_saved_once_optimized(tmp_path):
+    step = (
+        "a=federated_map(<(p:<int32,int32> -> generic_plus(p)),federated_zip_at_clients(<a,v>)>),"
+    )
+    program = parse(f"(v:{{int32}}@CLIENTS -> let a=v,{step * 60} in federated_sum(a))")
+    result = passes.optimize(program)
+    save(result, tmp_path / "sum.pb")
+    assert count(result, "federated_map") <= 8
+    assert evaluate(result, [1, 2]) == 183
+    assert passes.optimize(result) is result

@@ -1,6 +1,8 @@
 import pytest
 
+from regraft import parse
 from regraft.ast import Block, Call, Lambda, Selection, free_names
+from regraft.rewrite import contains
 from regraft.rewrite.passes import simplify
 from regraft.rewrite.rules import drop_unused_locals, flatten_blocks
 from tests.terms import DRAW, PURE, fn, let, lit, plus, ref, struct
@@ -66,3 +68,21 @@ def test_shared_blocks_are_not_multiplied():
     assert result.names == ("a", "b")
     assert result.locals[0][1] is result.locals[1][1]
     assert simplify(result) is result
+
+
+def test_a_wide_inner_struct_is_not_copied_for_each_of_its_fields():
+    fields = struct(*(ref(f"w{index}") for index in range(300)))
+    outer = struct(fields, x)
+    inner = Selection(ref("s", outer.type_signature), 0)
+    uses = struct(*(Selection(inner, index) for index in range(300)))
+    trace = simplify.trace(let("s", outer, uses))
+    assert trace.result == fields
+    assert sum(firing.after.size for firing in trace.firings) < 10 * fields.size
+
+
+def test_branches_with_many_users_are_not_multiplied():
+    twice = "b=<(y:int32 -> switch(<0,b,switch(<0,b,y>)>))>,"
+    node = parse(f"let b=<g:(int32 -> int32)>,{twice * 40} in switch(<0,b,x:int32>)")
+    result = simplify(node)
+    assert not contains(result, "switch")
+    assert result.size < 4 * node.size

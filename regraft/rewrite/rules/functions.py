@@ -1,8 +1,9 @@
 """Rules about lambdas and calls."""
 
-from regraft.ast import Block, Call, Lambda, Literal, Node, Reference, Struct
+from regraft.ast import Block, Call, Lambda, Literal, Node, Reference, Selection, Struct
 from regraft.ast.occurrences import is_free
 from regraft.rewrite.costs import makes_calls
+from regraft.rewrite.rules.inlining import is_cheap_to_copy
 from regraft.rewrite.scope import Scope
 from regraft.rewrite.strategies import rule
 
@@ -43,5 +44,8 @@ def fold_switch(node: Call, scope: Scope) -> Node | None:
         case Struct([index, branches, argument]):
             match scope.resolve(index), scope.resolve(branches):
                 case Literal(chosen), Struct(functions) if 0 <= chosen < len(functions):
-                    return Call(functions[chosen], argument)
+                    function = functions[chosen]
+                    # A branch that is defined elsewhere may have many users.
+                    stays = not isinstance(branches, Struct) and not is_cheap_to_copy(function)
+                    return Call(Selection(branches, int(chosen)) if stays else function, argument)
     return None

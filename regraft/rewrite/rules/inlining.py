@@ -6,7 +6,9 @@ from regraft.rewrite.scope import Scope
 from regraft.rewrite.strategies import rule
 
 _SMALL_FUNCTION = 32  # Nodes. Copying larger ones could double a program at each level.
+_SMALL_STRUCT = 200  # Nodes. A larger one would be copied for each of its fields that is selected.
 _WIDEST_STRUCT = 10_000  # Parts of its type, which double at each level of a shared struct.
+_LEVELS = 100  # Of nested structs, whose calls are named in one firing.
 
 
 @rule(Reference)
@@ -47,12 +49,21 @@ def inline_selections(node: Selection, scope: Scope) -> Node | None:
 
     A field that makes a call is not copied; `name_struct_fields` gives it a name that can be.
     """
-    struct = scope.resolve(node.source)
-    if struct is node.source or not isinstance(struct, Struct):
-        return None
-    field = struct.elements[node.index]
-    is_small = not makes_calls(field) and field.size <= _SMALL_FUNCTION
-    return field if is_small or only_rearranges(field) else None
+    field = _selected(node, scope) if is_trivial(node) else None
+    return field if field is not None and is_cheap_to_copy(field) else None
+
+
+def is_cheap_to_copy(field: Node) -> bool:
+    largest = _SMALL_STRUCT if only_rearranges(field) else _SMALL_FUNCTION
+    return not makes_calls(field) and field.size <= largest
+
+
+def _selected(path: Node, scope: Scope) -> Node | None:
+    """What a name, or selections from it, stand for."""
+    if not isinstance(path, Selection):
+        return scope.resolve(path)
+    struct = _selected(path.source, scope)
+    return struct.elements[path.index] if isinstance(struct, Struct) else None
 
 
 @rule(Block)
@@ -62,16 +73,18 @@ def name_struct_fields(node: Block, scope: Scope) -> Node | None:
         return None
     locals_: list[tuple[str, Node]] = []
 
-    def by_name(field: Node, hint: str) -> Node:
+    def by_name(field: Node, hint: str, levels: int) -> Node:
         if not makes_calls(field):
             return field
+        if levels and isinstance(field, Struct):
+            return field.with_children([by_name(each, hint, levels - 1) for each in field.elements])
         locals_.append((scope.fresh(hint), field))
         return Reference(locals_[-1][0], field.type_signature)
 
     for name, value in node.locals:
-        if _has_unnamed_calls(value):
-            value = value.with_children([by_name(field, name) for field in value.children()])
-        locals_.append((name, value))
+        locals_.append(
+            (name, by_name(value, name, _LEVELS) if _has_unnamed_calls(value) else value)
+        )
     return Block(locals_, node.result)
 
 

@@ -1,5 +1,6 @@
 """Rules that leave fewer maps. Each looks through `let`, and none repeats any work."""
 
+from functools import lru_cache
 from typing import Any
 
 from regraft.ast import (
@@ -11,6 +12,7 @@ from regraft.ast import (
     Reference,
     Selection,
     Struct,
+    Type,
     call_intrinsic,
 )
 from regraft.rewrite.costs import is_trivial, makes_calls, only_selects
@@ -25,6 +27,8 @@ _MAP_OF_ZIP = {
 }
 _DEEPEST_ZIP = 16  # A struct below this many others is zipped as it is.
 _WIDEST_ZIP = 100_000  # Parts of its type.
+# Levels of a type. Each step of `a=map(<f,zip(<a,w>)>)` would add one, and `.pb` holds few.
+_DEEPEST_SOURCE = 10
 
 
 @rule(*_MAPS)
@@ -62,8 +66,9 @@ def fuse_maps(node: Any, scope: Scope) -> Node | None:
 def fuse_zipped_maps(node: Any, scope: Scope) -> Node | None:
     """zip(<map(<f,v>),w>)  =>  map(<(x -> <f(x[0]),x[1]>),zip(<v,w>)>), at either placement
 
-    A map with other users is taken in only if it does nothing but select. A value that is mapped
-    twice is zipped once, and if no other is left, no zip is.
+    A map with other users is taken in only if it does nothing but select, and none is if the zip
+    would get a deep type. A value that is mapped twice is zipped once, and if no other is left, no
+    zip is.
     """
     if node.argument.type_signature.size > _WIDEST_ZIP:
         return None
@@ -98,12 +103,22 @@ class _Zip:
         if isinstance(struct, Struct) and levels:
             return struct, [self.read(element, levels - 1) for element in struct.elements]
         function, source = _as_map(field, self.map_uri, self.scope) or (None, field)
+        if function is not None and _is_deep(source.type_signature):
+            function, source = None, field
         if function is not None:
             self.functions.append(function)
         if makes_calls(source) or source not in self._positions:  # Equal calls may be two draws.
             self._positions[source] = len(self.sources)
             self.sources.append(source)
         return function, self._positions[source]
+
+
+@lru_cache(maxsize=64)  # One wide value may be selected from many times.
+def _is_deep(declared: Type) -> bool:
+    level = {declared}
+    for _ in range(_DEEPEST_SOURCE):
+        level = {child for part in level for child in part.children()}
+    return bool(level)
 
 
 def _filled(layout: Any, members: list[Node]) -> Node:
