@@ -54,19 +54,19 @@ def depends_on(node: Node, producer: Which, *, consumer: Which | None = None) ->
 
 def _users(program: Node) -> dict[int, list[Node]]:
     """For the identity of each node, those into which its value flows. Names must be unique."""
-    sources: dict[str | None, Node] = {}
+    sources: dict[str | None, tuple[Node, ...]] = {}
     for node in walk(program):
         if isinstance(node, Block):
-            sources.update(node.locals)
+            sources.update((name, (value,)) for name, value in node.locals)
         elif isinstance(node, Call) and node.argument and node.argument.type_signature.has_function:
-            # An intrinsic may hand any part of its argument to the functions in it.
+            # A callee may hand any part of its argument, or of itself, to the functions in it.
             for part in distinct(node.argument, _fields):
                 if isinstance(part, Lambda):
-                    sources[part.parameter_name] = node.argument
+                    sources[part.parameter_name] = node.argument, node.function
     users: dict[int, list[Node]] = defaultdict(list)
     for node in walk(program):
-        if isinstance(node, Reference) and node.name in sources:
-            users[id(sources[node.name])].append(node)
+        for source in sources.get(node.name, ()) if isinstance(node, Reference) else ():
+            users[id(source)].append(node)
         for child in (node.result,) if isinstance(node, Block) else node.children():
             users[id(child)].append(node)
     return users

@@ -16,6 +16,7 @@ from regraft.ast import (
     Selection,
     Struct,
     Type,
+    kinds,
 )
 from regraft.ast.draws import holds_draw
 from regraft.ast.names import FreshNames
@@ -24,7 +25,7 @@ from regraft.ast.substitution import Replacement, replace_free
 from regraft.ast.term import brief, distinct
 from regraft.ast.types import as_name
 from regraft.errors import InvalidValueError, TypeMismatchError
-from regraft.rewrite.analyses import walk
+from regraft.rewrite.analyses import contains, walk
 from regraft.rewrite.arithmetic import fields_of, function
 from regraft.rewrite.normalising import normalise
 from regraft.rewrite.restoring import restore_type
@@ -38,27 +39,36 @@ def replace_selections(node: Node, name: str, replacements: Mapping[Path, Node])
 
     The longest path wins. As in `substitute`, a binder that would capture a name is renamed.
     """
-    names = FreshNames(Struct([as_node(node, "the program"), *replacements.values()]))
+    if not isinstance(replacements, Mapping):
+        raise TypeMismatchError(f"the replacements must map paths to nodes, got {replacements!r}")
+    given = [as_node(each, f"the replacement of {path!r}") for path, each in replacements.items()]
+    names = FreshNames(Struct([as_node(node, "the program"), *given]))
     # Under a name that nothing binds, equal selections mean the same wherever they stand.
     free = names.make(as_name(name, "a reference") + "'", node, {})
     marked = replace_free(node, {name: free})
-    references = {
+    references = dict.fromkeys(
         part for part in walk(marked) if isinstance(part, Reference) and part.name == free
-    }
+    )
     holes: dict[Node, Node] = {}
     fillings: dict[str, Replacement] = {free: name}
     for path, replacement in replacements.items():
         keys = path if isinstance(path, tuple) else (path,)
         hole = names.make(name + "".join(f"[{key!r}]" for key in keys), node, {})
         fillings[hole] = replacement
-        for reference in references:
-            selection: Node = reference
-            for key in keys:
-                selection = Selection(selection, key)
+        for selection in _selections(list(references), keys):
             holes[selection] = Reference(hole, selection.type_signature)
     return replace_free(
         top_down(rule(Reference, Selection)(lambda part: holes.get(part)))(marked), fillings
     )
+
+
+def _selections(sources: list[Node], keys: tuple[int | str, ...]) -> list[Node]:
+    """One path from each reference to a name. The narrower ones may lack the names of fields."""
+    for key in keys if sources else ():
+        named = (each for each in sources if key in getattr(each.type_signature, "names", ()))
+        index = Selection(next(named, sources[0]), key).index
+        sources = [Selection(source, index) for source in sources]
+    return sources
 
 
 _BODIES: dict[str, Callable[[Node], Node]] = {
@@ -108,15 +118,24 @@ def normalize_all_equal(node: Node) -> Node:
             return None  # These give all-equal values by their nature, which any user accepts.
         return Intrinsic(uri.replace("federated_map_all_equal", "federated_map"), declared)
 
-    if holds_draw(as_node(node, "the program")):
+    if contains(node, _is_map_all_equal) and _may_draw(node):
         for call in walk(normalise(node, share=True)):
             match call:
-                case Call(Intrinsic("federated_map_all_equal")) if holds_draw(call):
+                case Call(Intrinsic("federated_map_all_equal")) if _may_draw(call):
                     raise InvalidValueError(
-                        f"cannot normalize the all-equal bit: {brief(call)} draws once, and would "
-                        "then draw for each client"
+                        f"cannot normalize the all-equal bit: {brief(call)} draws once, if at all, "
+                        "and would then draw for each client"
                     )
     return _retyped(node, usual, widened)
+
+
+def _is_map_all_equal(node: Node) -> bool:
+    return isinstance(node, Intrinsic) and node.uri == "federated_map_all_equal"
+
+
+def _may_draw(node: Node) -> bool:
+    """In call-dominant form, a function that has a name is unknown, and so may draw."""
+    return holds_draw(node) or node._mask & kinds.FUNCTION_REFERENCE != 0
 
 
 def _retyped(

@@ -53,3 +53,9 @@ def test_misuse_is_a_type_error():
         walk("<1>")
     with pytest.raises(TypeMismatchError, match="a class of node, a URI"):
         count(parse("1"), int)
+
+
+def test_an_unknown_function_may_hand_on_what_it_was_given_earlier():
+    curried = "(k:(int32 -> ((int32 -> int32) -> int32)))"
+    node = parse(f"{curried}(sequence_sum(s:int32*))((i:int32 -> generic_multiply(<i,i>)))")
+    assert depends_on(node, "sequence_sum", consumer="generic_multiply")

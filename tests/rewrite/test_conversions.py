@@ -112,3 +112,23 @@ def test_a_draw_that_all_clients_share_is_not_made_for_each():
     drawing = Call(node.function, Struct([fn("x", Call(DRAW)), node.argument[1]]))
     with pytest.raises(InvalidValueError, match="draws once"):
         normalize_all_equal(drawing)
+
+
+def test_an_unknown_function_may_be_a_draw_that_all_clients_share():
+    with pytest.raises(InvalidValueError, match="draws once"):
+        normalize_all_equal(
+            parse("(g:(int32 -> int32) -> federated_map_all_equal(<g,v:int32@CLIENTS>))")
+        )
+    known = parse("let g=(i:int32 -> i) in federated_map_all_equal(<g,v:int32@CLIENTS>)")
+    assert str(normalize_all_equal(known)) == "(let g=(i -> i) in federated_map(<g,v>))"
+
+
+def test_a_field_is_found_by_name_behind_a_reference_that_lacks_the_name():
+    node = parse("<(x:<int32>)[0],(x:<a=int32>).a>")
+    assert str(replace_selections(node, "x", {"a": lit(1)})) == "<1,1>"
+
+
+@pytest.mark.parametrize("replacements", [[lit(1)], {0: 1}])
+def test_replacements_map_paths_to_nodes(replacements):
+    with pytest.raises(TypeMismatchError, match="the replacement"):
+        replace_selections(parse(f"{X}[0]"), "x", replacements)

@@ -62,6 +62,9 @@ def merge_aggregations(node: Block, scope: Scope) -> Node | None:
 
     This is for independent locals of one block that call the same aggregation; weighted means must
     also have the same weights. `expand_intrinsics` leaves only aggregates and secure sums.
+
+    The merged call fails if either did, even one in a field that nothing selects. In call-dominant
+    form there is no such field.
     """
     return _merged(node, scope, AGGREGATIONS)
 
