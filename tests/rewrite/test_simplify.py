@@ -1,10 +1,10 @@
 import pytest
 
-from regraft import parse
+from regraft import bottom_up, parse
 from regraft.ast import Block, Call, Lambda, Selection, free_names
-from regraft.rewrite import contains
+from regraft.rewrite import contains, passes
 from regraft.rewrite.passes import simplify
-from regraft.rewrite.rules import drop_unused_locals, flatten_blocks
+from regraft.rewrite.rules import drop_unused_locals, flatten_blocks, fold_constants
 from tests.terms import DRAW, PURE, fn, let, lit, plus, ref, struct
 
 a, b, x, y = map(ref, "abxy")
@@ -86,3 +86,10 @@ def test_branches_with_many_users_are_not_multiplied():
     result = simplify(node)
     assert not contains(result, "switch")
     assert result.size < 4 * node.size
+
+
+def test_a_constant_at_the_end_of_a_long_chain_is_left_for_inlining_to_bring_near():
+    node = parse(f"let s=<1>,{'s=<s[0]>,' * 200} in generic_plus(<s[0],1>)")
+    node = passes.uniquify_names(node)
+    assert bottom_up(fold_constants)(node) is node
+    assert simplify(node) == lit(2)

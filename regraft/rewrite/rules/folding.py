@@ -25,6 +25,7 @@ from regraft.rewrite.strategies import rule
 
 _LARGEST_TYPE = 200  # Parts. It also bounds the recursion below.
 _LONGEST_TEXT = 8 * LARGEST_LITERAL
+_LONGEST_WAY = 100  # Steps to a literal. Each local of a long chain would go back to its start.
 
 
 class _HoldBack(Exception):
@@ -103,7 +104,7 @@ def _has_small_literals(callee: Node) -> bool:
 def _constant(node: Node, scope: Scope) -> Any:
     """The value of structs and selections of literals, looking through `let`."""
     indices: list[int] = []
-    while True:
+    for _ in range(_LONGEST_WAY):
         match node:
             case Literal(value):
                 return value
@@ -119,6 +120,7 @@ def _constant(node: Node, scope: Scope) -> Any:
                 if definition is node:
                     raise _HoldBack
                 node = definition
+    raise _HoldBack
 
 
 def _literals(value: Any, declared: Type) -> Node:
