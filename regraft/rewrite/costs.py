@@ -1,9 +1,12 @@
-"""What it costs to evaluate a node again, or to copy it. Each answer takes constant time."""
+"""What it costs to evaluate a node again, or to copy it."""
 
 from regraft.ast import kinds
 from regraft.ast.nodes import Intrinsic, Lambda, Literal, Node, Placement, Reference, Selection
+from regraft.ast.occurrences import tally_of
+from regraft.ast.tally import size_of
 
 _LONGEST_PATH = 16
+_MOST_NAMES = 100  # Or a chain of functions, each moved into the next, would take quadratic time.
 _SMALL_LITERAL = 16  # Items, or bytes of a string.
 _LARGEST_REARRANGEMENT = 10_000
 
@@ -23,6 +26,11 @@ def is_trivial(node: Node) -> bool:
         value = node.value
         return bool((len(value) if isinstance(value, bytes) else value.size) <= _SMALL_LITERAL)
     return isinstance(node, (Reference, Intrinsic, Placement))
+
+
+def is_movable(node: Node) -> bool:
+    """Whether `node` can go under a lambda: it makes no call, and its names are few to recount."""
+    return not makes_calls(node) and size_of(tally_of(node)) <= _MOST_NAMES
 
 
 def only_rearranges(node: Node) -> bool:

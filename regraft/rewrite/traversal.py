@@ -1,6 +1,5 @@
 """TFF's two traversals, with TFF's contract: one call of the callback for each occurrence."""
 
-from collections.abc import Callable
 from typing import Any, final
 
 import numpy as np
@@ -11,8 +10,6 @@ from regraft.ast.nodes import Node, as_node, unknown_node
 from regraft.ast.term import brief
 from regraft.ast.walk import Walk
 from regraft.errors import TypeMismatchError
-
-Transform = Callable[[Node], tuple[Node, bool]]
 
 
 def transform_postorder(comp: object, transform: object) -> tuple[Node, bool]:

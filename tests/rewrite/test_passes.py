@@ -141,6 +141,14 @@ def test_a_long_chain_of_maps_becomes_one():
     assert (count(result, "federated_map"), count(result, "generic_plus")) == (1, 1_000)
 
 
+def test_maps_that_each_use_another_name_are_fused_a_hundred_at_a_time():
+    step = "v=federated_map(<(x:int32 -> generic_plus(<x,c{}:int32>)),v>)"
+    node = parse(f"(v:{{int32}}@CLIENTS -> let {','.join(map(step.format, range(300)))} in v)")
+    result = passes.optimize(node)
+    assert count(result, "federated_map") == 3
+    assert passes.optimize(result) is result
+
+
 def test_simplify_reaches_the_fields_of_a_struct_that_draws():
     pair = StructType([INT, INT])
     body = parse("generic_plus(<(p:<int32,int32>)[0],p[1]>)")

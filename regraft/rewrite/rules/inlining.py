@@ -1,7 +1,7 @@
 """Rules that put a definition in the place of its name. `drop_unused_locals` clears up after."""
 
 from regraft.ast import Block, Node, Reference, Selection, Struct
-from regraft.rewrite.costs import is_trivial, makes_calls, only_rearranges
+from regraft.rewrite.costs import is_movable, is_trivial, makes_calls, only_rearranges
 from regraft.rewrite.scope import Scope
 from regraft.rewrite.strategies import rule
 
@@ -16,10 +16,10 @@ def inline_values(node: Reference, scope: Scope) -> Node | None:
     """let a=p[0] in f(<a,a>)  =>  let a=p[0] in f(<p[0],p[0]>)
 
     This is for definitions that make no call: names, selections and small literals, and anything
-    larger, such as a lambda, that has one use.
+    larger, such as a lambda, that has one use and at most 100 free names.
     """
     value = scope.unfold(node)
-    if value is node or makes_calls(value):
+    if value is node or not is_movable(value):
         return None
     return value if is_trivial(value) or scope.uses(node.name) == 1 else None
 

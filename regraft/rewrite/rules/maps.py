@@ -15,7 +15,7 @@ from regraft.ast import (
     Type,
     call_intrinsic,
 )
-from regraft.rewrite.costs import is_trivial, makes_calls, only_selects
+from regraft.rewrite.costs import is_movable, is_trivial, makes_calls, only_selects
 from regraft.rewrite.normalising import normalise
 from regraft.rewrite.scope import Scope
 from regraft.rewrite.strategies import rule
@@ -133,7 +133,7 @@ def _as_map(node: Node, uri: str, scope: Scope) -> tuple[Node, Node] | None:
     """The function and the value of a map that can be done here, rather than where it is."""
     match scope.resolve(node, used_once=True):
         case Call(Intrinsic(found), Struct([function, value])) if found == uri:
-            return None if makes_calls(function) else (function, value)
+            return (function, value) if is_movable(function) else None
     match scope.resolve(node):
         case Call(Intrinsic(found), Struct([function, value])) if found == uri:
             return (function, value) if only_selects(function) and is_trivial(value) else None
