@@ -5,6 +5,7 @@ import functools
 import itertools
 import pickle
 import re
+import sys
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -123,6 +124,8 @@ def _prepare_tensorflow() -> None:
     import tensorflow as tf
     from distributed import get_worker
 
+    if "regraft.lowering.cluster.computation" in sys.modules:
+        return  # The worker is a thread of the caller's process.
     threads, config = get_worker().state.nthreads, tf.config.threading
     with contextlib.suppress(RuntimeError):
         config.set_intra_op_parallelism_threads(
