@@ -30,7 +30,7 @@ class GraphRuntime(Runtime, Protocol):
     """TensorFlow, which also supplies what the bodies of intrinsics are made of."""
 
     def link(self, node: Node) -> CompiledComputation:
-        """As `compile`, and much faster, for a function that calls nothing but graphs."""
+        """As `compile`, but faster, for a function that calls only graphs and `generic_plus`."""
 
     def primitive(self, name: str, signature: FunctionType) -> CompiledComputation:
         """The graph of a leafwise operation, such as "cast", on a struct of operands."""

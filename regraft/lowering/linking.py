@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from regraft.ast import (
     CompiledComputation,
+    Intrinsic,
     Literal,
     SequenceType,
     StructType,
@@ -32,7 +33,7 @@ class _Edge:
 
 
 def link(program: Body) -> CompiledComputation:
-    """The graph of a function that only calls graphs, on its parameter and on literals."""
+    """The graph of a function that only calls graphs and `generic_plus`."""
     signature = program.type_signature
     require_signature(signature)
     linker = _Linker()
@@ -66,7 +67,9 @@ class _Linker:
     def add(self, op: str, leaf: Type, *inputs: str) -> tuple[NodeDef, _Edge]:
         node = self.graph.node.add(name=f"{op}_{len(self.graph.node)}", op=op, input=inputs)
         dtype = dtype_of(leaf) if isinstance(leaf, TensorType) else tf.variant
-        node.attr["T" if op == "Identity" else "dtype"].type = dtype.as_datatype_enum
+        node.attr[
+            "dtype" if op.startswith(("Const", "Placeholder")) else "T"
+        ].type = dtype.as_datatype_enum
         if op.startswith("Placeholder"):
             shape = leaf.shape if isinstance(leaf, TensorType) else ()
             node.attr["shape"].shape.CopyFrom(tf.TensorShape(shape).as_proto())
@@ -95,9 +98,17 @@ class _Linker:
         function = step.function
         if isinstance(function, int):
             return self.value(step.argument)[function]
+        if isinstance(function, Intrinsic) and function.uri == "generic_plus":
+            total = function.type_signature.children()[-1]
+            return map_leaves(self.plus, total, *self.value(step.argument))
         if not isinstance(function, CompiledComputation) or function.runtime != "tensorflow":
             raise LoweringError(f"cannot link {function}: it is not a TensorFlow graph")
         return self.call(function, None if step.argument is None else self.value(step.argument))
+
+    def plus(self, leaf: TensorType, *operands: _Edge) -> _Edge:
+        """Every sum is made of these, and to trace each would take longer than all the rest."""
+        inputs = [self.guarded(each.node, leaf).node for each in operands]
+        return self.add("Add" if dtype_of(leaf) == tf.string else "AddV2", leaf, *inputs)[1]
 
     def call(self, function: CompiledComputation, argument: Value) -> Value:
         signature: Any = function.type_signature

@@ -42,8 +42,11 @@ class Source:
 
     graph: GraphDef
     main: Body
-    functions: dict[str, Body]
     parameters: list[Leaf]
+
+    @functools.cached_property
+    def functions(self) -> dict[str, Body]:
+        return {each.signature.name: function_body(each) for each in self.graph.library.function}
 
     def nodes(self) -> Iterator[NodeDef]:
         for body in (self.main, *self.functions.values()):
@@ -103,12 +106,7 @@ def read(payload: bytes) -> Source:
         for name in results:
             needed[name].input.append("^" + done)
     graph = library.graph(nodes, written.versions)
-    return Source(
-        graph,
-        graph_body(graph, arguments, results),
-        {function.signature.name: function_body(function) for function in graph.library.function},
-        parameters,
-    )
+    return Source(graph, graph_body(graph, arguments, results), parameters)
 
 
 class _Binder:

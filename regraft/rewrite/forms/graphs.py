@@ -14,8 +14,10 @@ from regraft.rewrite.strategies import rule, top_down
 
 @rule(Call, Intrinsic)
 def compile_intrinsic(node: Node) -> Node | None:
-    """generic_plus(<a,b>)  =>  comp(<a,b>), and so for each intrinsic that needs no placement"""
+    """generic_divide(<a,b>)  =>  comp(<a,b>), and so for each intrinsic that cannot be linked"""
     match node:
+        case Call(Intrinsic("generic_plus")):
+            return None
         case Call(Intrinsic()) | Intrinsic("generic_zero"):
             return compiled(node)
     return None

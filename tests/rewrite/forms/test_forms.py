@@ -247,3 +247,16 @@ forms.distribute_aggregate_form(node).to_node(), forms.staged_form(node).to_node
 print({"tensorflow", "dask"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", script], cwd=ROOT).strip() == b"set()"
+
+
+@pytest.mark.parametrize(
+    ("member", "value", "doubled"),
+    [
+        ("str", "ab", b"abab"),
+        ("uint8", 200, 144),
+        ("<float16,complex64[?]>", (1.5, [1j]), (3.0, [2j])),
+    ],
+)
+def test_a_linked_sum_is_of_any_dtype(member, value, doubled):
+    form = broadcast_form(program("generic_plus(<p.d,p.d>)", f"{{{member}}}@CLIENTS"))
+    assert evaluate(form.client_processing, ((), value)) == doubled
