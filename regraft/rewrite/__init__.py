@@ -1,6 +1,9 @@
 """How a program changes: traversals, rules, strategies, and the catalogue."""
 
-from regraft.rewrite import forms, passes, properties, rules
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from regraft.rewrite import passes, properties, rules
 from regraft.rewrite.analyses import contains, count, depends_on, walk
 from regraft.rewrite.conversions import normalize_all_equal, replace_selections, strip_placement
 from regraft.rewrite.inquiring import why_not
@@ -19,6 +22,9 @@ from regraft.rewrite.strategies import (
     within,
 )
 from regraft.rewrite.traversal import transform_postorder, transform_preorder
+
+if TYPE_CHECKING:
+    from regraft.rewrite import forms
 
 __all__ = [
     "Pipeline",
@@ -49,3 +55,10 @@ __all__ = [
     "why_not",
     "within",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """Few programs need the forms, which would make `import regraft` slower for all."""
+    if name == "forms":
+        return importlib.import_module("regraft.rewrite.forms")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

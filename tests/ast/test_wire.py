@@ -11,6 +11,7 @@ from regraft import RegraftError, from_proto, load, save, to_proto
 from regraft.ast import Call, CompiledComputation, Lambda, Literal, Selection, TensorType
 from regraft.ast.dtypes import DTYPES
 from regraft.ast.wire import computation_pb2 as pb
+from regraft.ast.wire.writing import to_bytes
 from regraft.errors import FormatError, LimitError
 from tests.terms import FLOAT, PURE, UNARY, doubled, fn, let, lit, ref, struct
 
@@ -154,3 +155,9 @@ def test_a_tree_that_is_too_large_is_refused(node, tmp_path):
 def test_a_payload_of_another_runtime_survives_pb(tmp_path):
     save(PURE, tmp_path / "x.pb")
     assert load(tmp_path / "x.pb") == CompiledComputation(PURE.proto) == PURE
+
+
+@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+def test_the_bytes_are_those_that_protobuf_would_write(folder):
+    node = load(folder / "computation.pb")
+    assert to_bytes(node) == to_proto(node).SerializeToString()

@@ -1,4 +1,9 @@
-"""From a tree to a `Computation` message."""
+"""From a tree to a `Computation` message.
+
+Every node carries its whole type, so most of a file is the same few types over and over. Handing
+each to protobuf, to be parsed and written again, is most of the cost of saving. So messages that
+hold other messages are joined as bytes, by the field numbers of `computation.proto`.
+"""
 
 import zlib
 from typing import Any, Final
@@ -44,29 +49,31 @@ MAX_NODES: Final = 5_000_000
 _RUNTIMES: Final = ("tensorflow", "xla")
 FOREIGN_URL: Final = "regraft.runtime/"
 
+_NODE_FIELDS: Final[dict[str, int]] = {
+    each.name: each.number for each in pb.Computation.DESCRIPTOR.fields
+}
+_TYPE_FIELDS: Final[dict[str, int]] = {each.name: each.number for each in pb.Type.DESCRIPTOR.fields}
+_TYPE: Final = _NODE_FIELDS["type"]
+
 
 def to_proto(node: object) -> pb.Computation:
     """The `Computation` message of a tree. Refuses one that could not be read back."""
-    node = as_node(node, "the argument of to_proto")
+    return pb.Computation.FromString(to_bytes(as_node(node, "the argument of to_proto")))
+
+
+def to_bytes(node: Node) -> bytes:
     if node.size > MAX_NODES:
         raise _too_large(f"it has more than {MAX_NODES:,} nodes")
     writer = _Writer()
-    if writer.weigh(node, 0) > MAX_BYTES:
-        raise _too_large("it takes more than protobuf's 2 GiB")
-    message = pb.Computation()
     try:
-        writer.node(node, message)
+        if writer.weigh(node, 0) > MAX_BYTES or len(data := writer.node(node)) > MAX_BYTES:
+            raise _too_large("it takes more than protobuf's 2 GiB")
         if writer.may_be_too_deep(node):  # Only protobuf knows exactly what it can read.
-            pb.Computation.FromString(message.SerializeToString())
+            pb.Computation.FromString(data)
     except DecodeError:
         raise _too_deep() from None
     except UnicodeEncodeError as error:
         raise FormatError(f"the name {error.object!r} is not valid Unicode") from None
-    return message
-
-
-def to_bytes(node: Node) -> bytes:
-    data: bytes = to_proto(node).SerializeToString()
     return data
 
 
@@ -121,45 +128,42 @@ class _Writer:
             self.weights[id(node)] = weight
         return weight
 
-    def node(self, node: Node, message: Any) -> None:
-        message.type.MergeFromString(self.type(node.type_signature, 0))
+    def node(self, node: Node) -> bytes:
+        kind, body = self.body(node)
+        return _field(_TYPE, self.types[node.type_signature]) + _field(_NODE_FIELDS[kind], body)
+
+    def body(self, node: Node) -> tuple[str, bytes]:
+        """The name of the field of a `Computation` that holds the node, and the field's bytes."""
+        parts = [self.node(child) for child in node._children]
         if isinstance(node, Reference):
-            message.reference.name = node.name
-        elif isinstance(node, Selection):
-            message.selection.index = node.index
-            self.node(node.source, message.selection.source)
-        elif isinstance(node, Call):
-            self.node(node.function, message.call.function)
-            if node.argument is not None:
-                self.node(node.argument, message.call.argument)
-        elif isinstance(node, Struct):
-            message.struct.SetInParent()
-            for name, element in node.items():
-                self.node(element, message.struct.element.add(name=name).value)
-        elif isinstance(node, Intrinsic):
-            message.intrinsic.uri = node.uri
-        elif isinstance(node, Lambda):
-            function = getattr(message, "lambda")
-            function.parameter_name = node.parameter_name or ""
-            self.node(node.result, function.result)
-        elif isinstance(node, Block):
-            for local, value in node.locals:
-                self.node(value, message.block.local.add(name=local).value)
-            self.node(node.result, message.block.result)
-        elif isinstance(node, Literal):
+            return "reference", _text(node.name)
+        if isinstance(node, Selection):
+            return "selection", _numbered(parts) + pb.Selection(
+                index=node.index
+            ).SerializeToString()
+        if isinstance(node, Call):
+            return "call", _numbered(parts)
+        if isinstance(node, Struct):
+            return "struct", _named(node.names, parts)
+        if isinstance(node, Intrinsic):
+            return "intrinsic", _text(node.uri)
+        if isinstance(node, Lambda):
+            return "lambda", _text(node.parameter_name) + _field(2, parts[0])
+        if isinstance(node, Block):
+            return "block", _named(node.names, parts) + _field(2, parts[-1])
+        if isinstance(node, Literal):
             assert isinstance(node.type_signature, TensorType)
-            write_array(node.value, node.type_signature.dtype, message.literal.value)
-        elif isinstance(node, CompiledComputation):
-            _write_payload(node, message)
-        elif isinstance(node, Data):
-            if isinstance(node.content, str):
-                message.data.uri = node.content
-            else:
-                message.data.content.CopyFrom(node.content)
-        elif isinstance(node, Placement):
-            message.placement.uri = node.uri
-        else:
-            raise unknown_node(node)
+            literal = pb.Literal()
+            write_array(node.value, node.type_signature.dtype, literal.value)
+            return "literal", literal.SerializeToString()
+        if isinstance(node, CompiledComputation):
+            return _payload(node)
+        if isinstance(node, Data):
+            data = {"uri" if isinstance(node.content, str) else "content": node.content}
+            return "data", pb.Data(**data).SerializeToString()
+        if isinstance(node, Placement):
+            return "placement", _text(node.uri)
+        raise unknown_node(node)
 
     def type(self, declared: Type, depth: int) -> bytes:
         known = self.types.get(declared)
@@ -169,52 +173,67 @@ class _Writer:
             if declared.size > MAX_NODES:
                 raise _too_large(f"a type has more than {MAX_NODES:,} parts")
             parts = [self.type(child, depth + 1) for child in declared.children()]
-            try:
-                known = self.types[declared] = _type_bytes(declared, parts)
-            except DecodeError:
-                raise _too_deep() from None
+            kind, body = _type_body(declared, parts)
+            known = self.types[declared] = _field(_TYPE_FIELDS[kind], body)
             below = [self.heights[child] for child in declared.children()]
             self.heights[declared] = 1 + max(below, default=0)
         return known
 
 
-def _write_payload(node: CompiledComputation, message: Any) -> None:
+def _payload(node: CompiledComputation) -> tuple[str, bytes]:
     """Another runtime's payload goes where a graph would, marked so that nothing mistakes it."""
+    message: Any = pb.Xla() if node.runtime == "xla" else pb.TensorFlow()
     if node.runtime not in _RUNTIMES:
-        message.tensorflow.graph_def.type_url = FOREIGN_URL + node.runtime
-        message.tensorflow.graph_def.value = node.payload
-        return
-    body = getattr(message, node.runtime)
-    body.SetInParent()
+        message.graph_def.type_url = FOREIGN_URL + node.runtime
+        message.graph_def.value = node.payload
+        return "tensorflow", message.SerializeToString()
     try:
-        body.MergeFromString(node.payload)
+        message.ParseFromString(node.payload)
     except DecodeError:
         raise FormatError(f"the payload of a {node.runtime} computation is damaged") from None
+    return node.runtime, node.payload
 
 
-def _type_bytes(declared: Type, parts: list[bytes]) -> bytes:
-    message: Any = pb.Type()
+def _type_body(declared: Type, parts: list[bytes]) -> tuple[str, bytes]:
     if isinstance(declared, TensorType):
-        message.tensor.dtype = CODES[NAMES[declared.dtype]]
-        message.tensor.unknown_rank = declared.shape is None
-        message.tensor.dims.extend([-1 if size is None else size for size in declared.shape or ()])
-    elif isinstance(declared, StructType):
-        message.struct.SetInParent()
-        for name, part in zip(declared.names, parts, strict=True):
-            message.struct.element.add(name=name).value.MergeFromString(part)
-    elif isinstance(declared, FunctionType):
-        if declared.parameter is not None:
-            message.function.parameter.MergeFromString(parts[0])
-        message.function.result.MergeFromString(parts[-1])
-    elif isinstance(declared, FederatedType):
-        message.federated.placement.value.uri = declared.placement.uri
-        message.federated.all_equal = declared.all_equal
-        message.federated.member.MergeFromString(parts[0])
-    elif isinstance(declared, SequenceType):
-        message.sequence.element.MergeFromString(parts[0])
-    elif isinstance(declared, AbstractType):
-        message.abstract.label = declared.label
-    else:
-        message.placement.SetInParent()
-    data: bytes = message.SerializeToString()
-    return data
+        dims = [-1 if size is None else size for size in declared.shape or ()]
+        dtype = CODES[NAMES[declared.dtype]]
+        tensor = pb.TensorType(dtype=dtype, dims=dims, unknown_rank=declared.shape is None)
+        return "tensor", tensor.SerializeToString()
+    if isinstance(declared, StructType):
+        return "struct", _named(declared.names, parts)
+    if isinstance(declared, FunctionType):
+        return "function", _numbered(parts) if len(parts) == 2 else _field(2, parts[0])
+    if isinstance(declared, FederatedType):
+        placed = pb.FederatedType(all_equal=declared.all_equal)
+        placed.placement.value.uri = declared.placement.uri
+        return "federated", placed.SerializeToString() + _field(3, parts[0])
+    if isinstance(declared, SequenceType):
+        return "sequence", _numbered(parts)
+    if isinstance(declared, AbstractType):
+        return "abstract", _text(declared.label)
+    return "placement", b""
+
+
+def _field(number: int, message: bytes) -> bytes:
+    """A field that holds a message: its tag, its length in groups of seven bits, and its bytes."""
+    head, length = [number << 3 | 2], len(message)
+    while length >= 0x80:
+        head.append(length & 0x7F | 0x80)
+        length >>= 7
+    head.append(length)
+    return bytes(head) + message
+
+
+def _text(name: str | None) -> bytes:
+    """Every message that has a name has it as field 1."""
+    return b"" if name is None else _field(1, name.encode())
+
+
+def _numbered(parts: list[bytes]) -> bytes:
+    return b"".join([_field(index + 1, parts[index]) for index in range(len(parts))])
+
+
+def _named(names: tuple[str | None, ...], parts: list[bytes]) -> bytes:
+    """The elements of a struct, or the locals of a block."""
+    return b"".join([_field(1, _text(names[i]) + _field(2, parts[i])) for i in range(len(names))])
