@@ -82,6 +82,11 @@ def _task_costs(cluster: Any, notes: list[str]) -> Iterator[Row]:
     each = (medians[1] - medians[0]) / (_MANY_PARTITIONS - 2)
     fixed = medians[0] - 2 * each
     notes.append(f"A cluster costs {fixed:.1f} ms a round, and {each:.1f} ms a partition.")
+    minute, hour = (work / 100 + (fixed + 400 * each) / 1000 for work in (60, 3600))
+    notes.append(
+        f"Estimates: two workers with eight partitions pay from {2 * (fixed + 8 * each):.0f} ms of "
+        f"work; 100 with 400 would do a minute of it in {minute:.1f} s, and an hour in {hour:.0f} s."
+    )
 
 
 def _noted(sample: Callable[[], tuple[float, Any]], seconds: list[float]) -> tuple[float, Any]:
