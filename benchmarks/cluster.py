@@ -85,7 +85,7 @@ def _task_costs(cluster: Any, notes: list[str]) -> Iterator[Row]:
     minute, hour = (work / 100 + (fixed + 400 * each) / 1000 for work in (60, 3600))
     notes.append(
         f"Estimates: two workers with eight partitions pay from {2 * (fixed + 8 * each):.0f} ms of "
-        f"work; 100 with 400 would do a minute of it in {minute:.1f} s, and an hour in {hour:.0f} s."
+        f"work; 100 with 400 would do a minute of it in {minute:.1f} s, an hour in {hour:.0f} s."
     )
 
 

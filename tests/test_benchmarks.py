@@ -6,9 +6,10 @@ from xml.etree import ElementTree
 
 import pytest
 
-from benchmarks import overheads, rounds, scaling
+from benchmarks import forms, overheads, rounds, scaling
 from benchmarks.__main__ import main
 from benchmarks.measure import OURS, Contender, DisagreementError, Row, measure
+from regraft.lowering.graphs import source
 
 
 @pytest.fixture(autouse=True)
@@ -65,3 +66,10 @@ def test_different_outputs_are_not_timed():
     row = Row("work", {OURS: Contender(lambda: (1, "a")), "peer": Contender(lambda: (1, "b"))})
     with pytest.raises(DisagreementError, match="regraft and peer"):
         measure(row, 1)
+
+
+def test_a_conversion_is_timed_from_empty_caches(monkeypatch):
+    monkeypatch.setenv("TFF_PYTHON", "absent/python")
+    row = next(forms.rows(["kmeans"]))
+    assert len(measure(row, 1)[OURS]) == 1 and "was not run" in row.notes[0]
+    assert source.read.cache_info().currsize == source.read.cache_info().misses > 0

@@ -272,8 +272,8 @@ def test_a_killed_worker_changes_nothing(client):
             return tf.identity(value)
 
     node = program(
-        """(x:{int64}@CLIENTS -> let
-          doubled=generic_plus(<x,x>),
+        """(p:<{int64}@CLIENTS,{int64}@CLIENTS> -> let
+          doubled=generic_plus(p),
           first=federated_sum(doubled),
           drawn=generic_plus(<federated_eval_at_clients(draw),federated_broadcast(first)>),
           second=federated_sum(drawn),
@@ -284,8 +284,8 @@ def test_a_killed_worker_changes_nothing(client):
         slow=slow,
     )
     computation = regraft.lower(node, cluster=client, way="loop")
-    bag = dask.bag.from_sequence([2**index for index in range(40)], 4)
-    placed, pids = computation.convert(bag), client.run(os.getpid)
+    bits = [2**index for index in range(40)]
+    placed, pids = computation.convert(dask.bag.from_sequence(bits, 4)), client.run(os.getpid)
 
     def finished_runs(stream_start):
         tasks = client.get_task_stream(start=stream_start)
@@ -294,7 +294,7 @@ def test_a_killed_worker_changes_nothing(client):
     client.get_task_stream()
     with ThreadPoolExecutor(1) as pool:
         start = time.time()
-        running = pool.submit(computation, placed)
+        running = pool.submit(computation, placed, bits)
         while len(finished := finished_runs(start)) < 22 and not running.done():
             time.sleep(0.02)
         os.kill(pids[finished[-1]["worker"]], signal.SIGKILL)
