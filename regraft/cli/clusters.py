@@ -40,7 +40,7 @@ def _local(workers: int) -> Iterator[Any]:
             # Even with no dashboard the scheduler serves HTTP, and by default on a fixed port.
             dashboard_address="127.0.0.1:0",
             scheduler_kwargs={"dashboard": False},
-            silence_logs=logging.ERROR,
+            silence_logs=logging.CRITICAL,  # A failure is reported once, by the command.
         ) as cluster,
         distributed.Client(cluster, set_as_default=False) as client,
     ):
