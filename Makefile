@@ -4,13 +4,17 @@ VENV ?= .venv
 MINUTES ?= 10
 BIN := $(VENV)/bin
 
-.PHONY: demo test soak lint bench core proto tff clean
+.PHONY: demo test test-all soak lint bench core proto tff clean
 
 demo: core
 	$(BIN)/python examples/demo.py
 
 test: core
 	$(BIN)/python -m pytest -q -n 2 --dist worksteal
+
+# The same, with every case of the corpus in every way of running it.
+test-all:
+	REGRAFT_TEST_ALL=1 $(MAKE) test
 
 # The property tests, with fresh seeds. `make soak MINUTES=2` is shorter.
 soak: core

@@ -57,12 +57,15 @@ def seconds(strategy: Strategy, program: Node) -> float:
     return time.process_time() - start
 
 
-def peak_bytes(strategy: Strategy, program: Node) -> float:
+def peak_megabytes(strategy: Strategy, program: Node) -> float:
     tracemalloc.start()
     strategy(program)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    return peak
+    return peak / 1e6
+
+
+COSTS = {"seconds": seconds, "MB": peak_megabytes}
 
 
 def growth(
@@ -82,17 +85,21 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.scaling")
     parser.add_argument("passes", nargs="*", default=passes.__all__)
     parser.add_argument("--size", type=int, default=100_000, help="locals, or nested blocks")
-    parser.add_argument("--repeats", type=int, default=1, help="timed runs at each size")
+    parser.add_argument("--repeats", type=int, default=1, help="runs at each size")
+    parser.add_argument("--only", choices=COSTS, action="append", help="measure just this")
     options = parser.parse_args(arguments)
-    print(f"{'pass':32}{'shape':20}{'seconds':>9}{'growth':>8}{'peak MB':>9}{'growth':>8}")
+    units = options.only or COSTS
+    print(f"{'pass':32}{'shape':20}", *(f"{unit:>9}{'growth':>8}" for unit in units))
     for name in options.passes:
         strategy = getattr(passes, name)
         strategy(live_locals(2))  # Whatever it imports is not counted.
         for shape in SHAPES:
-            taken, slower = growth(seconds, strategy, shape, options.size, options.repeats)
-            peak, larger = growth(peak_bytes, strategy, shape, options.size, 1)
-            figures = f"{taken:9.2f}{slower:7.1f}x{peak / 1e6:9.1f}{larger:7.1f}x"
-            print(f"{name:32}{shape.__name__:20}{figures}", flush=True)
+            found = (
+                growth(COSTS[unit], strategy, shape, options.size, options.repeats)
+                for unit in units
+            )
+            figures = (f"{cost:9.2f}{ratio:7.1f}x" for cost, ratio in found)
+            print(f"{name:32}{shape.__name__:20}", *figures, flush=True)
 
 
 if __name__ == "__main__":

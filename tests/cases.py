@@ -2,6 +2,7 @@
 
 import functools
 import json
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -73,6 +74,18 @@ def case(name):
 
 
 RUNNABLE = [name for name in NAMES if case(name).facts["runs"]]
+
+# Tracing a round of training takes seconds. Every case is lowered as it is; the other ways of running
+# one leave these out, unless `make test-all` asks for them.
+_ALIKE = """
+    fed_eval fedavg_adam_momentum fedavg_batch_norm fedavg_empty_client fedavg_functional
+    fedavg_gru_masked fedavg_lstm fedavg_secure fedprox fedsgd heavy_hitters_iblt
+    hierarchical_histogram keras_optimizer_slots speed_fedavg_linear
+""".split()  # noqa: SIM905
+
+
+def sampled(names):
+    return [name for name in names if name not in _ALIKE or os.environ.get("REGRAFT_TEST_ALL")]
 
 
 def decode(encoded, declared):

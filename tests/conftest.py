@@ -1,7 +1,9 @@
 """Set-up for all tests. It runs before anything imports Regraft."""
 
+import gc
 import os
 
+import pytest
 from hypothesis import HealthCheck, settings
 
 from tools import core
@@ -16,3 +18,9 @@ settings.register_profile(
 )
 settings.register_profile("soak", settings.get_profile("seeded"), derandomize=False)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="module")
+def spare_the_collector():
+    """Or each full collection would go through all the graphs that earlier tests have cached."""
+    gc.freeze()

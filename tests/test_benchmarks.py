@@ -1,3 +1,4 @@
+import gc
 import itertools
 import json
 import re
@@ -13,8 +14,9 @@ from regraft.lowering.graphs import source
 
 
 @pytest.fixture(autouse=True)
-def elsewhere(tmp_path, monkeypatch):
+def elsewhere_and_untidy(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(gc, "collect", int)  # Collecting before each sample would take minutes.
 
 
 def test_each_run_adds_its_suites_to_the_figures_and_the_chart(capsys):

@@ -22,7 +22,7 @@ def test_the_tree_shrinks_the_loss_falls_and_tff_agrees(capsys):
 
 
 def test_the_demos_rule_keeps_meaning():
-    check(demo.select_once)
+    check(demo.select_once, max_examples=100)
 
 
 def test_a_wrong_answer_is_a_failure():

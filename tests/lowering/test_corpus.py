@@ -9,7 +9,7 @@ import tensorflow as tf
 from regraft import lower
 from regraft.ast import CompiledComputation
 from regraft.rewrite.passes import simplify
-from tests.cases import RUNNABLE, assert_same, case
+from tests.cases import RUNNABLE, assert_same, case, sampled
 
 
 def lowered(name, stage):
@@ -17,8 +17,13 @@ def lowered(name, stage):
     return lower(node, num_clients=case(name).num_clients)
 
 
-@pytest.mark.parametrize("stage", ["loaded", "simplified"])
-@pytest.mark.parametrize("name", RUNNABLE)
+@pytest.mark.parametrize(
+    ("name", "stage"),
+    [
+        *((name, "loaded") for name in RUNNABLE),
+        *((name, "simplified") for name in sampled(RUNNABLE)),
+    ],
+)
 def test_recorded_runs(name, stage):
     recorded, computation = case(name), lowered(name, stage)
     for run in recorded.runs:

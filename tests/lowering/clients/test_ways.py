@@ -13,7 +13,7 @@ from regraft.errors import ExecutionError, InvalidValueError
 from regraft.lowering.clients import choosing
 from regraft.lowering.clients.phases import has_work, schedule
 from regraft.lowering.dataflow import build_dataflow
-from tests.cases import RUNNABLE, case
+from tests.cases import RUNNABLE, case, sampled
 from tests.lowering.programs import (
     FLOAT,
     INT,
@@ -61,7 +61,7 @@ AT_WORK = [n for n in RUNNABLE if case(n).num_clients and has_work(build_dataflo
 
 @pytest.mark.parametrize(
     ("name", "way"),
-    [*((name, "vectorized") for name in AT_WORK), *((name, "xla") for name in COMPILED)],
+    [*((name, "vectorized") for name in sampled(AT_WORK)), *((name, "xla") for name in COMPILED)],
 )
 def test_the_corpus(name, way):
     recorded = case(name)

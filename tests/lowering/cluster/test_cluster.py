@@ -29,7 +29,7 @@ from regraft.errors import ExecutionError, InvalidValueError, TypeMismatchError
 from regraft.lowering.cluster import progress
 from regraft.testing import evaluate, programs, values
 from regraft.testing.comparison import Input, is_result_of
-from tests.cases import RUNNABLE, case
+from tests.cases import RUNNABLE, case, sampled
 from tests.test_properties import outcome, without_draws
 from tools.core import ROOT
 
@@ -68,7 +68,7 @@ def test_everything_listens_on_loopback(client):
     assert {each.laddr.ip for each in sockets} == {"127.0.0.1"}
 
 
-@pytest.mark.parametrize("name", WITH_CLIENTS)
+@pytest.mark.parametrize("name", sampled(WITH_CLIENTS))
 def test_the_corpus_gives_its_recorded_answers(client, name):
     given = case(name)
     computation = regraft.lower(given.node, num_clients=given.num_clients, cluster=client)
