@@ -75,8 +75,8 @@ def case(name):
 
 RUNNABLE = [name for name in NAMES if case(name).facts["runs"]]
 
-# Tracing a round of training takes seconds. Every case is lowered as it is; the other ways of running
-# one leave these out, unless `make test-all` asks for them.
+# Tracing a round of training takes seconds. Every case is lowered as it is; the other ways of
+# running one leave these out, unless `make test-all` asks for them.
 _ALIKE = """
     fed_eval fedavg_adam_momentum fedavg_batch_norm fedavg_empty_client fedavg_functional
     fedavg_gru_masked fedavg_lstm fedavg_secure fedprox fedsgd heavy_hitters_iblt
