@@ -57,7 +57,30 @@ def rows() -> Generator[Row, None, None]:
         for work in made[OURS]:
             title = f"{work} the corpus's {len(paths)} .pb files"
             yield Row(title, {name: each[work] for name, each in made.items()})
+    yield _in_memory_row([path.read_bytes() for path in paths])
     yield from _call_dominant_row()
+
+
+def _in_memory_row(files: list[bytes]) -> Row:
+    """`save` also waits until each file is safe on the disk, which the peer's writing does not."""
+
+    def ours(data: bytes) -> bytes:
+        return regraft.to_proto(regraft.from_proto(data)).SerializeToString()
+
+    def theirs(data: bytes) -> bytes:
+        node = ComputationBuildingBlock.from_proto(Computation.FromString(data))
+        return node.to_proto().SerializeToString()
+
+    def trees(outputs: list[bytes]) -> list[Any]:
+        return list(map(regraft.from_proto, outputs))
+
+    return Row(
+        "read and write the same as bytes in memory",
+        {
+            OURS: local(lambda: list(map(ours, files)), trees),
+            PEER: local(lambda: list(map(theirs, files)), trees),
+        },
+    )
 
 
 def _call_dominant_row() -> Generator[Row, None, None]:
