@@ -14,7 +14,7 @@ _FEWEST_SAVED_BY_GROUPS = 400
 # A vectorized step costs about as much as this many steps of the loop, plus the arithmetic.
 _FEWEST_TOGETHER = 4
 # Past a tensor of this size, the loop's cost for each op is small beside the arithmetic.
-_LARGEST_TENSOR_BYTES = {"vectorized": 2**18, "xla": 2**16}
+_LARGEST_TENSOR_BYTES = {"vectorized": 2**17, "xla": 2**16}
 # The largest tensor of a chunk. Vectorized ops are fastest while it stays near a core's cache.
 _CHUNK_BYTES = {"vectorized": 2**22, "xla": 2**23, "loop": 2**25}
 _MOST_CLIENTS_IN_A_CHUNK = 4096
