@@ -17,6 +17,7 @@ from regraft.cli.clusters import connected
 from tests.cases import case
 
 _WIDTH = 256
+_HEAVY_CLIENTS = 256
 _MANY_PARTITIONS = 128
 _PARTITION = 1000
 _CLIENT_BYTES = 5 * 8 * 21 * 4
@@ -50,7 +51,7 @@ def _heavy_round(two: Any, one: Any) -> Row:
         return regraft.federated_mean(regraft.federated_map(train, both))
 
     random = np.random.default_rng(0)
-    weights, *data = random.standard_normal((65, _WIDTH, _WIDTH), np.float32) / 16
+    weights, *data = random.standard_normal((1 + _HEAVY_CLIENTS, _WIDTH, _WIDTH), np.float32) / 16
 
     def on(cluster: Any) -> Contender:
         computation = regraft.lower(average.node, cluster=cluster)
@@ -58,7 +59,7 @@ def _heavy_round(two: Any, one: Any) -> Row:
 
     contenders = {OURS: on(two), "one worker": on(one)}
     agree = functools.partial(np.allclose, atol=1e-6)
-    return Row("heavy round, 64 clients, two workers", contenders, agree)
+    return Row(f"heavy round, {_HEAVY_CLIENTS} clients, two workers", contenders, agree)
 
 
 def _task_costs(cluster: Any, notes: list[str]) -> Iterator[Row]:

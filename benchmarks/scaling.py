@@ -1,15 +1,20 @@
 """How each pass's time and memory grow with ten times the input: `python -m benchmarks.scaling`."""
 
 import argparse
+import functools
 import gc
-import statistics
+import itertools
+import re
 import time
-import tracemalloc
 from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import numpy as np
 
 from regraft import parse
 from regraft.ast import Block, Call, Lambda, Node, Reference, Struct
-from regraft.rewrite import Strategy, passes
+from regraft.rewrite import passes
 
 _MAP, _PLUS = (
     parse(text).children()[0]
@@ -50,35 +55,20 @@ def nested_in_values(count: int) -> Node:
 SHAPES = [live_locals, nested_in_results, nested_in_values]
 
 
-def seconds(strategy: Strategy, program: Node) -> float:
+def _megabytes(field: str) -> float:
+    return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1000
+
+
+def cost(name: str, shape: Callable[[int], Node], size: int) -> tuple[float, float]:
+    """Processor seconds, and by how many MB the peak of memory rose, counting at least one."""
+    strategy = getattr(passes, name)
+    strategy(shape(2))  # Whatever it imports is not counted.
+    program = shape(size)
     gc.collect()
-    start = time.process_time()
+    Path("/proc/self/clear_refs").write_text("5")  # Linux then forgets the peak so far.
+    before, start = _megabytes("VmRSS"), time.process_time()
     strategy(program)
-    return time.process_time() - start
-
-
-def peak_megabytes(strategy: Strategy, program: Node) -> float:
-    tracemalloc.start()
-    strategy(program)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak / 1e6
-
-
-COSTS = {"seconds": seconds, "MB": peak_megabytes}
-
-
-def growth(
-    cost: Callable[[Strategy, Node], float],
-    strategy: Strategy,
-    shape: Callable[[int], Node],
-    size: int,
-    repeats: int,
-) -> tuple[float, float]:
-    """The cost at `size`, and its ratio to that at a tenth. Each run gets a new program."""
-    costs = [[cost(strategy, shape(n)) for n in (size // 10, size)] for _ in range(repeats)]
-    small, large = map(statistics.median, zip(*costs, strict=True))
-    return large, large / small
+    return time.process_time() - start, max(1, _megabytes("VmHWM") - before)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -86,20 +76,19 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("passes", nargs="*", default=passes.__all__)
     parser.add_argument("--size", type=int, default=100_000, help="locals, or nested blocks")
     parser.add_argument("--repeats", type=int, default=1, help="runs at each size")
-    parser.add_argument("--only", choices=COSTS, action="append", help="measure just this")
     options = parser.parse_args(arguments)
-    units = options.only or COSTS
-    print(f"{'pass':32}{'shape':20}", *(f"{unit:>9}{'growth':>8}" for unit in units))
-    for name in options.passes:
-        strategy = getattr(passes, name)
-        strategy(live_locals(2))  # Whatever it imports is not counted.
-        for shape in SHAPES:
-            found = (
-                growth(COSTS[unit], strategy, shape, options.size, options.repeats)
-                for unit in units
+    print(f"{'pass':32}{'shape':20}{'seconds':>9}{'growth':>8}{'MB':>9}{'growth':>8}")
+    # Each run has a new process, which has no freed memory to use again.
+    with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
+        for name, shape in itertools.product(options.passes, SHAPES):
+            sizes = [options.size // 10, options.size] * options.repeats
+            runs = list(pool.map(functools.partial(cost, name, shape), sizes))
+            small, large = np.median(runs[::2], axis=0), np.median(runs[1::2], axis=0)
+            figures = (
+                f"{each:9.2f}{ratio:7.1f}x"
+                for each, ratio in zip(large, large / small, strict=True)
             )
-            figures = (f"{cost:9.2f}{ratio:7.1f}x" for cost, ratio in found)
-            print(f"{name:32}{shape.__name__:20}", *figures, flush=True)
+            print(f"{name:32}{shape.__name__:20}{''.join(figures)}", flush=True)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@ import gc
 import itertools
 import json
 import re
+import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -35,6 +36,7 @@ def test_a_rerun_gives_what_a_first_run_does():
     assert len(measure(rerun, 1)) == 2
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads memory from /proc")
 def test_each_pass_is_measured_at_two_sizes(capsys):
     scaling.main(["optimize", "--size", "30"])
     assert len(re.findall(r"optimize .*\dx .*\dx", capsys.readouterr().out)) == len(scaling.SHAPES)
