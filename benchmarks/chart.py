@@ -8,7 +8,7 @@ from typing import Any
 HEADLINES = re.compile(
     r"(build|walk in postorder|rewrite every leaf), balanced, 100,\d+ nodes"
     r"|load and save .*|to_call_dominant.*|simplify a sum .* 10 rules|import"
-    r"|(speed_fedavg_\w+|fedavg_cnn|kmeans).* clients \(.*"
+    r"|(speed_fedavg_\w+|fedavg_cnn|kmeans|CNN of).* clients \(.*"
 )
 _WIDTH, _LABELS, _DECADE, _ROW = 920, 400, 120, 24
 

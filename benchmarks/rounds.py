@@ -61,7 +61,7 @@ def uneven(clients: int, ask: Ask) -> Iterator[Row]:
 
 
 def other_models(clients: int, ask: Ask) -> Iterator[Row]:
-    for name in ("fedavg_cnn", "fedavg_functional", "kmeans"):
+    for name in ("speed_fedavg_mlp", "fedavg_cnn", "fedavg_functional", "kmeans"):
         yield _round(name, case(name).path, equal_clients(name, _tenth(clients)), ask, 3)
 
 
