@@ -6,6 +6,7 @@ the name of a method of `Session` and its arguments.
 
 import base64
 import collections
+import functools
 import json
 import os
 import sys
@@ -20,14 +21,16 @@ from tensorflow_federated.proto.v0 import computation_pb2
 
 
 def convert(value: Any, declared: tff.Type) -> Any:
-    """A value as TFF likes its arguments best. Only a sequence's last batch may be smaller."""
+    """A value as TFF likes its arguments best."""
     match declared:
         case tff.FederatedType(all_equal=True):
             return convert(value, declared.member)
         case tff.FederatedType():
             return [convert(member, declared.member) for member in value]
         case tff.SequenceType():
-            return _dataset([convert(element, declared.element) for element in value])
+            return _dataset(
+                [convert(element, declared.element) for element in value], declared.element
+            )
         case tff.StructType() if isinstance(value, dict):
             return collections.OrderedDict(
                 (name, convert(field, declared[name])) for name, field in value.items()
@@ -41,12 +44,32 @@ def convert(value: Any, declared: tff.Type) -> Any:
     return np.asarray(value, declared.dtype)[()]
 
 
-def _dataset(elements: list[Any]) -> tf.data.Dataset:
-    first, last = (tf.nest.flatten(elements[index])[0] for index in (0, -1))
-    join = np.stack if first.shape == last.shape else np.concatenate
-    joined = tf.nest.map_structure(lambda *leaves: join(leaves), *elements)
-    dataset = tf.data.Dataset.from_tensor_slices(joined)
-    return dataset if join is np.stack else dataset.batch(len(first))
+def _dataset(elements: list[Any], declared: tff.Type) -> tf.data.Dataset:
+    """Slices of arrays, which TFF reads fastest, if only the last batch may be a smaller one."""
+    if not elements:
+        return tf.data.Dataset.from_tensors(_empty(declared)).take(0)
+    *shapes, last = ([leaf.shape for leaf in tf.nest.flatten(each)] for each in elements)
+    if all(shape == last for shape in shapes):
+        return tf.data.Dataset.from_tensor_slices(_joined(np.stack, elements))
+    first = shapes[0]
+    is_smaller = all(a[1:] == b[1:] and a[:1] > b[:1] for a, b in zip(first, last, strict=True))
+    if is_smaller and all(shape == first for shape in shapes):
+        rows = tf.data.Dataset.from_tensor_slices(_joined(np.concatenate, elements))
+        return rows.batch(first[0][0])
+    singles = map(tf.data.Dataset.from_tensors, elements)
+    return functools.reduce(tf.data.Dataset.concatenate, singles)
+
+
+def _joined(join: Any, elements: list[Any]) -> Any:
+    return tf.nest.map_structure(lambda *leaves: join(leaves), *elements)
+
+
+def _empty(declared: tff.Type) -> Any:
+    if isinstance(declared, tff.StructType):
+        return collections.OrderedDict(
+            (name, _empty(field)) for name, field in tff.structure.iter_elements(declared)
+        )
+    return np.zeros([size or 0 for size in declared.shape], declared.dtype)
 
 
 def _leaves(result: Any) -> list[Any]:

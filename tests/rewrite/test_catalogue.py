@@ -14,7 +14,6 @@ from regraft import bottom_up, lower
 from regraft.ast.values import read_value
 from regraft.rewrite import passes, rules
 from regraft.testing import check, evaluate, programs
-from regraft.testing.stand_ins import items_of
 from tests.cases import NAMES, RUNNABLE, case
 from tools.core import ROOT
 
@@ -74,6 +73,10 @@ def test_optimized_fedavg_can_be_lowered(name):
         case(name).assert_matches(computation(*run.arguments), run.result)
 
 
+def flat(value):
+    return np.hstack([[], *map(flat, value)]) if isinstance(value, tuple) else np.ravel(value)
+
+
 @pytest.mark.skipif("TFF_PYTHON" not in os.environ, reason="needs a Python that has TFF 0.87")
 @pytest.mark.parametrize("name", [n for n in FEDAVG if case(n).deterministic])
 def test_tff_gives_the_recorded_answer_for_optimized_fedavg(name, tmp_path):
@@ -83,8 +86,8 @@ def test_tff_gives_the_recorded_answer_for_optimized_fedavg(name, tmp_path):
     with tff_peer.running(tmp_path / "optimized.pb", *run.arguments) as tff:
         leaves = tff.sample()[1]
     np.testing.assert_allclose(
-        np.hstack([np.ravel(leaf) for leaf in leaves]),
-        list(items_of(read_value(run.result, recorded.signature.result))),
+        flat(tuple(leaves)),
+        flat(read_value(run.result, recorded.signature.result)),
         recorded.facts["rtol"],
         recorded.facts["atol"],
     )
