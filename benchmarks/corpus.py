@@ -91,9 +91,8 @@ def _call_dominant_row() -> Generator[Row, None, None]:
         lambda nodes: [node.size for node in nodes],
         lambda: list(map(regraft.load, paths)),
     )
-    try:
-        with tff_peer.session() as ask:
-            theirs = Contender(lambda: ask("to_call_dominant", paths), most_runs=3)
-            yield Row(title, {OURS: ours, "TFF 0.87": theirs})
-    except tff_peer.UnavailableError as error:
-        yield Row(title, {OURS: ours}, notes=[f"TFF 0.87 was not run: {error}"])
+    contenders = {OURS: ours}
+    with tff_peer.session_if_available() as (ask, notes):
+        if ask is not None:
+            contenders["TFF 0.87"] = Contender(lambda: ask("to_call_dominant", paths), most_runs=3)
+        yield Row(title, contenders, notes=notes)

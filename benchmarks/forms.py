@@ -1,6 +1,5 @@
 """Converting the training cases to forms, beside TFF 0.87."""
 
-import contextlib
 import functools
 import sys
 from collections.abc import Generator, Sequence
@@ -26,11 +25,7 @@ _KEPT_CACHES = {"draw_free_ops", "registered"}
 def rows(names: Sequence[str] = TRAINING) -> Generator[Row, None, None]:
     """Both sides start from a newly loaded program, and ours from empty caches too."""
     import_tensorflow_quietly()
-    with contextlib.ExitStack() as stack:
-        try:
-            ask, notes = stack.enter_context(tff_peer.session()), []
-        except tff_peer.UnavailableError as reason:
-            ask, notes = None, [f"TFF 0.87 was not run: {reason}"]
+    with tff_peer.session_if_available() as (ask, notes):
         for form in _FORMS:
             for name in names:
                 path = case(name).path

@@ -6,6 +6,7 @@ import time
 import tracemalloc
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 OURS = "regraft"
@@ -49,6 +50,19 @@ def timed(work: Callable[[], Any]) -> Callable[[], tuple[float, Any]]:
         return time.perf_counter() - start, output
 
     return sample
+
+
+def rise_of_peak(work: Callable[[], Any]) -> int:
+    """By how many bytes `work` raises this process's resident memory at its peak. Linux only."""
+
+    def peak() -> int:
+        lines = Path("/proc/self/status").read_text().splitlines()
+        return 1024 * next(int(line.split()[1]) for line in lines if line.startswith("VmHWM"))
+
+    Path("/proc/self/clear_refs").write_text("5")  # Forgets the peak so far.
+    before = peak()
+    work()
+    return peak() - before
 
 
 def local(

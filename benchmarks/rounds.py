@@ -1,6 +1,5 @@
 """Federated rounds, beside TFF 0.87 and beside TensorFlow written by hand."""
 
-import contextlib
 import dataclasses
 import json
 import subprocess
@@ -30,11 +29,7 @@ _BURST = 5
 def rows(clients: int) -> Generator[Row, None, None]:
     """Our first contender reuses converted data. TFF is always handed ready-made datasets."""
     import_tensorflow_quietly()
-    with contextlib.ExitStack() as stack:
-        try:
-            ask, notes = stack.enter_context(tff_peer.session()), []
-        except tff_peer.UnavailableError as reason:
-            ask, notes = None, [f"{TFF} was not run: {reason}"]
+    with tff_peer.session_if_available() as (ask, notes):
         for group in GROUPS:
             for row in group(clients, ask):
                 yield dataclasses.replace(row, notes=[*notes, *row.notes])

@@ -6,10 +6,10 @@ python -m benchmarks.rounds_process first_result|memory CASE CLIENTS
 import json
 import sys
 import time
-from pathlib import Path
 from typing import Any
 
 import regraft
+from benchmarks.measure import rise_of_peak
 from benchmarks.rounds_data import equal_clients, leaves
 from regraft.cli.terminal import import_tensorflow_quietly
 from tests.cases import case
@@ -29,15 +29,7 @@ def memory(name: str, clients: int) -> Any:
     computation = regraft.lower(case(name).node)
     computation(few)
     data = computation.convert([few["client_data"][client % 100] for client in range(clients)])
-    Path("/proc/self/clear_refs").write_text("5")  # Forgets the peak so far.
-    before = _peak()
-    computation(few["state"], data)
-    return _peak() - before
-
-
-def _peak() -> int:
-    lines = Path("/proc/self/status").read_text().splitlines()
-    return 1024 * next(int(line.split()[1]) for line in lines if line.startswith("VmHWM"))
+    return rise_of_peak(lambda: computation(few["state"], data))
 
 
 if __name__ == "__main__":

@@ -4,14 +4,13 @@ import argparse
 import functools
 import gc
 import itertools
-import re
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from pathlib import Path
 
 import numpy as np
 
+from benchmarks.measure import rise_of_peak
 from regraft import parse
 from regraft.ast import Block, Call, Lambda, Node, Reference, Struct
 from regraft.rewrite import passes
@@ -55,20 +54,15 @@ def nested_in_values(count: int) -> Node:
 SHAPES = [live_locals, nested_in_results, nested_in_values]
 
 
-def _megabytes(field: str) -> float:
-    return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1000
-
-
 def cost(name: str, shape: Callable[[int], Node], size: int) -> tuple[float, float]:
     """Processor seconds, and by how many MB the peak of memory rose, counting at least one."""
     strategy = getattr(passes, name)
     strategy(shape(2))  # Whatever it imports is not counted.
     program = shape(size)
     gc.collect()
-    Path("/proc/self/clear_refs").write_text("5")  # Linux then forgets the peak so far.
-    before, start = _megabytes("VmRSS"), time.process_time()
-    strategy(program)
-    return time.process_time() - start, max(1, _megabytes("VmHWM") - before)
+    start = time.process_time()
+    rise = rise_of_peak(lambda: strategy(program))
+    return time.process_time() - start, max(1, rise / 1e6)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -45,6 +45,17 @@ def _encode(array: Any) -> Any:
 
 
 @contextlib.contextmanager
+def session_if_available() -> Iterator[tuple[Callable[..., Any] | None, list[str]]]:
+    """A session and no notes; or None, and a note that says why TFF was not run."""
+    with contextlib.ExitStack() as stack:
+        try:
+            ask, notes = stack.enter_context(session()), []
+        except UnavailableError as reason:
+            ask, notes = None, [f"TFF 0.87 was not run: {reason}"]
+        yield ask, notes
+
+
+@contextlib.contextmanager
 def session() -> Iterator[Callable[..., Any]]:
     """Starts TFF. Gives a function that calls a method of its `Session` by name."""
     python = os.environ.get("TFF_PYTHON", str(_ROOT / ".venv-tff/bin/python"))

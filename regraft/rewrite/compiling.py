@@ -24,6 +24,7 @@ from regraft.ast.runtimes import graph_runtime
 from regraft.ast.term import brief, distinct
 from regraft.ast.walk import Walk
 from regraft.errors import FormatError
+from regraft.rewrite.costs import makes_calls
 from regraft.rewrite.normalising import normalise
 from regraft.rewrite.restoring import restore_type
 from regraft.rewrite.strategies import bottom_up, rule
@@ -50,7 +51,7 @@ def compiled(node: Node) -> Node | None:
     if node._mask & NOT_IN_A_GRAPH or not all(part.is_data for part in signature.children()):
         return None
     is_function = signature is declared
-    if is_function and node._mask & kinds.RUNS and holds_draw(node):
+    if is_function and makes_calls(node) and holds_draw(node):
         return None  # It may draw once, and in a graph it would draw on every call.
     names = FreshNames(node)
     own, packed = names.make("x", node, {}), names.make("p", node, {})
@@ -130,9 +131,7 @@ def _compile_switch(node: Call) -> Node | None:
             pair = Reference(name, inputs.type_signature)
             call = Call(node.function, Struct([Selection(pair, 0), branches, Selection(pair, 1)]))
             graph = (
-                None
-                if branches._mask & kinds.RUNS
-                else compiled(Lambda(name, pair.type_signature, call))
+                None if makes_calls(branches) else compiled(Lambda(name, pair.type_signature, call))
             )
             return graph and Call(graph, inputs)
     return None
