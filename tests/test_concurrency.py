@@ -9,6 +9,7 @@ import pytest
 import tensorflow as tf
 
 import regraft
+from regraft.ast.text import parsing
 from regraft.rewrite import passes
 from tests.cases import case
 from tools.core import ROOT
@@ -29,6 +30,12 @@ def test_threads_rewrite_one_tree_with_one_strategy(threads):
 
     path = case("fedavg_functional").path
     assert set(threads.map(work, [regraft.load(path)] * 12)) == {work(regraft.load(path))}
+
+
+def test_threads_that_parse_first_build_one_parser(threads):
+    parsing._built_parser.cache_clear()
+    assert set(threads.map(regraft.parse, ["<1>"] * 6)) == {regraft.parse("<1>")}
+    assert parsing._built_parser.cache_info().misses == 1
 
 
 def test_threads_call_one_computation_from_its_first_call_on(threads):

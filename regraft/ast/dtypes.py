@@ -55,6 +55,11 @@ def as_dtype(spec: object) -> DType:
     return dtype
 
 
+def array_dtype(dtype: DType) -> DType:
+    """That of the NumPy array that holds such items. Text is held as `bytes` objects."""
+    return np.dtype(object) if dtype is STRING else dtype
+
+
 def kind_of(dtype: DType) -> str:
     """One of "bool", "integer", "float", "complex" and "string"."""
     return _KINDS[dtype.kind]

@@ -69,6 +69,9 @@ def write_atomically(path: PathLike, data: bytes) -> None:
     target = Path(os.path.realpath(path))
     draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
+        if Path(path).exists() and not Path(path).is_file():
+            Path(path).write_bytes(data)  # A device or a pipe is written to, and not replaced.
+            return
         try:
             with draft.open("xb") as file:
                 file.write(data)

@@ -23,7 +23,7 @@ from regraft.ast.types import (
     StructType,
     TensorType,
     Type,
-    map_leaves,
+    map_leaf_types,
 )
 from regraft.errors import InvalidValueError, RegraftError, TypeMismatchError
 
@@ -94,9 +94,9 @@ def _zipped(placement: PlacementLiteral) -> Callable[[Variables], None]:
         return leaf.member
 
     def condition(variables: Variables) -> None:
-        variables["U"] = map_leaves(member, variables["T"])
+        variables["U"] = map_leaf_types(member, variables["T"])
         # As in TFF, the parameter takes any value of the placement, all-equal or not.
-        variables["T"] = map_leaves(
+        variables["T"] = map_leaf_types(
             lambda leaf: FederatedType(member(leaf), placement), variables["T"]
         )
 
@@ -106,14 +106,16 @@ def _zipped(placement: PlacementLiteral) -> Callable[[Variables], None]:
 def _quotient(variables: Variables) -> None:
     def divided(leaf: Type) -> Type:
         if isinstance(leaf, FederatedType):
-            return FederatedType(map_leaves(divided, leaf.member), leaf.placement, leaf.all_equal)
+            return FederatedType(
+                map_leaf_types(divided, leaf.member), leaf.placement, leaf.all_equal
+            )
         assert isinstance(leaf, TensorType)
         if kind_of(leaf.dtype) != "integer":
             return leaf
         return TensorType("float32" if leaf.dtype.itemsize <= 2 else "float64", leaf.shape)
 
     _tensors(*_NUMBERS)(variables)
-    variables["U"] = map_leaves(divided, variables["T"])
+    variables["U"] = map_leaf_types(divided, variables["T"])
 
 
 def _each(member: Type) -> Type:

@@ -64,7 +64,6 @@ class FreshNames:
         if id(root) in self._read:
             return
         for node in distinct(root, self._unread_children):
-            assert isinstance(node, Node)
             if id(node) not in self._read:
                 self._read[id(node)] = node
                 self._taken.update(
@@ -122,7 +121,9 @@ class UpToRenaming:
 
     def __init__(self, node: Node) -> None:
         self.node = node
-        self._hash = _hash_without_binders(node) if node._mask & _BINDERS else hash(node)
+        self._hash = hash(node)
+        if node._mask & _BINDERS:
+            self._hash = hash((nameless_hashes(node)[id(node)], *sorted_free_names(node)))
 
     def __hash__(self) -> int:
         return self._hash
@@ -131,13 +132,13 @@ class UpToRenaming:
         return isinstance(other, UpToRenaming) and alpha_equal(self.node, other.node)
 
 
-def _hash_without_binders(root: Node) -> int:
+def nameless_hashes(root: Node) -> dict[int, int]:
+    """For the identity of each node of a tree, a hash in which no bound or free name counts."""
     hashes: dict[int, int] = {}
     for node in distinct(root, Node.children):
-        assert isinstance(node, Node)
         label = None if isinstance(node, (Reference, Lambda, Block)) else node._label()
         hashes[id(node)] = hash((type(node), label, *[hashes[id(part)] for part in node._children]))
-    return hash((hashes[id(root)], *sorted_free_names(root)))
+    return hashes
 
 
 def _meaning(name: str, binders: Environment[int]) -> int | str:

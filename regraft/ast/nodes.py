@@ -110,6 +110,12 @@ def as_node(value: object, role: str) -> Node:
     return value
 
 
+def signature_of(program: Node) -> FunctionType:
+    """A program that is not a function counts as one with no parameter."""
+    declared = as_node(program, "a program").type_signature
+    return declared if isinstance(declared, FunctionType) else FunctionType(None, declared)
+
+
 def unknown_node(node: Node) -> UnknownNodeError:
     return UnknownNodeError(f"{type(node).__name__} is not one of the eleven kinds of node")
 
@@ -262,6 +268,9 @@ class Struct(Node):
         return kinds.STRUCT
 
     def _parts(self) -> tuple[Term, ...]:
+        return self._children
+
+    def _elements(self) -> tuple[Term, ...]:
         return self._children
 
     def _label(self) -> object:

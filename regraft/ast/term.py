@@ -5,7 +5,7 @@ the number of paths through it matters.
 """
 
 from collections.abc import Callable
-from typing import Any, Final
+from typing import Any, Final, TypeVar
 
 from mypy_extensions import i64, mypyc_attr
 
@@ -16,9 +16,8 @@ COMPILED: Final = not __file__.endswith(".py")
 # Sizes count occurrences, so they double at each level of a shared tree. They stop growing here.
 HUGE: Final[i64] = 1 << 50
 
-BREATH: Final[i64] = (
-    1 << 14
-) - 1  # A long loop breathes whenever its count has none of these bits.
+# A long loop breathes whenever its count has none of these bits.
+BREATH: Final[i64] = (1 << 14) - 1
 
 _SMALL: Final[i64] = 16  # Terms this small are compared faster than they are looked up.
 
@@ -54,6 +53,10 @@ class Term:
         """The subterms that, with the class and the label, say what this term is."""
         return ()
 
+    def _elements(self) -> tuple["Term", ...]:
+        """The fields of a struct, or of a struct type. Nothing else has any."""
+        return ()
+
     def _label(self) -> object:
         """All else that counts for equality."""
         return id(self)
@@ -75,7 +78,7 @@ class Term:
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        terms = distinct(self)
+        terms: list[Term] = distinct(self)
         position = {id(term): index for index, term in enumerate(terms)}
         steps = [(term._recipe(), [position[id(part)] for part in term._parts()]) for term in terms]
         return _assemble, (steps,)
@@ -134,13 +137,16 @@ def equal(left: Term, right: Term) -> bool:
     return True
 
 
-def distinct(root: Term, below: Callable[[Any], tuple[Term, ...]] | None = None) -> list[Term]:
+Part = TypeVar("Part", bound=Term)
+
+
+def distinct(root: Part, below: Callable[[Any], tuple[Part, ...]] | None = None) -> list[Part]:
     """Each term object that `root` is made of, once, with parts before the whole.
 
-    `below` says which parts of a term to look at, if not all.
+    `below` says which parts of a term to look at. Without it, those of a node include types.
     """
     seen: set[int] = set()
-    ordered: list[Term] = []
+    ordered: list[Any] = []
     pending: list[Term | None] = [root]
     open_terms: list[Term] = []
     while pending:
@@ -155,6 +161,11 @@ def distinct(root: Term, below: Callable[[Any], tuple[Term, ...]] | None = None)
             pending.append(None)
             pending.extend((term._parts() if below is None else below(term))[::-1])
     return ordered
+
+
+def through_structs(root: Part) -> list[Part]:
+    """As `distinct`, going down only into structs, or into struct types."""
+    return distinct(root, lambda term: term._elements())
 
 
 def _assemble(steps: list[Any]) -> Term:

@@ -2,14 +2,14 @@
 
 import itertools
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, ClassVar, Final, final
+from typing import Any, ClassVar, Final, TypeGuard, final
 
 import numpy as np
 from mypy_extensions import i64, mypyc_attr
 
 from regraft.ast.dtypes import NAMES, STRING, DType, Shape, as_dtype, as_shape, shape_accepts
 from regraft.ast.placements import SERVER, PlacementLiteral, as_placement
-from regraft.ast.term import HUGE, Term, brief, distinct, equal, hash_of, mix
+from regraft.ast.term import HUGE, Term, brief, distinct, equal, hash_of, mix, through_structs
 from regraft.errors import InvalidValueError, TypeMismatchError
 
 Names = tuple[str | None, ...]
@@ -198,6 +198,9 @@ class StructType(Type):
     def __getitem__(self, key: Any) -> Any:
         return self._children[self.index_of(key) if isinstance(key, str) else key]
 
+    def _elements(self) -> tuple[Term, ...]:
+        return self._children
+
     def _label(self) -> object:
         return self.names
 
@@ -355,11 +358,10 @@ def identical(left: Type, right: Type) -> bool:
     return True
 
 
-def map_leaves(function: Callable[[Type], Type], root: Type) -> Type:
+def map_leaf_types(function: Callable[[Type], Type], root: Type) -> Type:
     """The structs at the top of `root`, with `function` applied to all else that they hold."""
     done: dict[int, Type] = {}
-    for part in distinct(root, _fields_of):
-        assert isinstance(part, Type)
+    for part in through_structs(root):
         if isinstance(part, StructType):
             done[id(part)] = part.with_children([done[id(child)] for child in part._children])
         else:
@@ -367,8 +369,14 @@ def map_leaves(function: Callable[[Type], Type], root: Type) -> Type:
     return done[id(root)]
 
 
-def _fields_of(term: Term) -> tuple[Term, ...]:
-    return term._parts() if isinstance(term, StructType) else ()
+def types_in(root: Term) -> list[Type]:
+    """Each different type that a tree writes down, and their parts."""
+    return list(dict.fromkeys([part for part in distinct(root) if isinstance(part, Type)]))
+
+
+def is_per_client(declared: Type | None) -> TypeGuard[FederatedType]:
+    """Whether it is a `{T}@CLIENTS`, of which each client has a value of its own."""
+    return isinstance(declared, FederatedType) and not declared.all_equal
 
 
 def as_name(name: object, owner: str) -> str:

@@ -13,7 +13,14 @@ import numpy as np
 from regraft.ast.placements import CLIENTS
 from regraft.ast.specs import named_fields
 from regraft.ast.tensors import as_tensor
-from regraft.ast.types import FederatedType, SequenceType, StructType, TensorType, Type
+from regraft.ast.types import (
+    FederatedType,
+    SequenceType,
+    StructType,
+    TensorType,
+    Type,
+    is_per_client,
+)
 from regraft.errors import InvalidValueError, TypeMismatchError
 
 _Reader = Callable[[Any], Any]
@@ -139,7 +146,7 @@ def count_clients(argument: Any, parameter: Type | None, num_clients: int | None
 
 
 def _client_counts(value: Any, declared: Type | None, place: str) -> Iterator[tuple[str, int]]:
-    if isinstance(declared, FederatedType) and not declared.all_equal:
+    if is_per_client(declared):
         yield place.removeprefix("argument."), len(value)
     elif isinstance(declared, StructType) and declared.has_placement:
         for field, element, step in zip(value, declared.elements, _steps(declared), strict=True):

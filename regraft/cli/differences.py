@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from regraft.ast import Block, Call, Lambda, Node, Reference, Struct, alpha_equal
 from regraft.ast.bindings import Environment
+from regraft.ast.names import nameless_hashes
 from regraft.ast.occurrences import sorted_free_names
 from regraft.cli.aligning import align, field_name
 from regraft.cli.excerpts import READABLE, one_line, several_lines
 from regraft.cli.terminal import Line
-from regraft.rewrite import walk
 
 MAX_DIFFERENCES = 200
 _LONGEST_SIDE = 1_500
@@ -59,11 +59,7 @@ class _Comparison:
         self.met: set[tuple[int, int]] = set()
         self.compared: set[object] = set()
         self.found = 0
-        self.shapes: dict[int, int] = {}  # Hashes in which no bound or free name counts.
-        for node in (*walk(left), *walk(right)) if up_to_renaming else ():
-            label = None if isinstance(node, Reference | Lambda | Block) else node._label()
-            below = [self.shapes[id(child)] for child in node.children()]
-            self.shapes[id(node)] = hash((type(node), label, *below))
+        self.shapes = nameless_hashes(left) | nameless_hashes(right) if up_to_renaming else {}
 
     def differences(self) -> Iterator[_Difference]:
         pending = [self.compare(None, *self.roots)]

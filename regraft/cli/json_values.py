@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from regraft.ast import FederatedType, SequenceType, StructType, TensorType, Type
-from regraft.ast.dtypes import BFLOAT16, STRING, kind_of
+from regraft.ast.dtypes import BFLOAT16, array_dtype, kind_of
 from regraft.ast.tensors import as_tensor
 from regraft.ast.values import read_value
 from regraft.cli.terminal import escape
@@ -65,7 +65,7 @@ def _decode(value: Any, declared: Type | None) -> Any:
             return {name: _decode(field, types.get(name)) for name, field in value.items()}
         case TensorType(dtype), {"shape": list(shape)} if len(value) == 1 and 0 in shape:
             with contextlib.suppress(TypeError, ValueError):
-                return np.empty(shape, object if dtype is STRING else dtype)
+                return np.empty(shape, array_dtype(dtype))
         case TensorType(dtype), _:
             return _decode_items(value, kind_of(dtype))
     return value
@@ -99,7 +99,7 @@ def _encode(value: Any, declared: Type) -> Any:
             is_object = fields and all(declared.names)
             return dict(zip(declared.names, fields, strict=True)) if is_object else fields
     assert isinstance(declared, TensorType)
-    array = np.asarray(value, object if declared.dtype is STRING else declared.dtype)
+    array = np.asarray(value, array_dtype(declared.dtype))
     if array.size == 0 and as_tensor(array.tolist(), declared).shape != array.shape:
         return {"shape": array.shape}
     items = np.fromiter(map(_encode_item, array.flat), object, array.size)

@@ -5,7 +5,6 @@ all else only passes values on.
 """
 
 from collections.abc import Iterator
-from typing import Any
 
 from regraft.ast import (
     SERVER,
@@ -21,7 +20,7 @@ from regraft.ast import (
     Type,
     free_names,
 )
-from regraft.ast.term import distinct
+from regraft.ast.term import distinct, through_structs
 from regraft.cli.excerpts import READABLE, clipped, one_line
 from regraft.rewrite import contains
 from regraft.rewrite.normalising import normalise
@@ -161,8 +160,7 @@ class _Picture:
 
 def _parts(value: Node) -> list[Node]:
     """What a value holds, with its structs taken apart."""
-    parts = distinct(value, lambda node: node.elements if isinstance(node, Struct) else ())
-    return [part for part in parts if isinstance(part, Node) and not isinstance(part, Struct)]
+    return [part for part in through_structs(value) if not isinstance(part, Struct)]
 
 
 def _is_mentioned(part: Node) -> bool:
@@ -187,7 +185,7 @@ def _chain(node: Node) -> list[Node]:
 
 def _captured(node: Node) -> list[Node]:
     free = free_names(node)
-    parts: list[Any] = distinct(node, lambda x: () if _is_name(x) else x.children()) if free else []
+    parts = distinct(node, lambda x: () if _is_name(x) else x.children()) if free else []
     return [part for part in parts if _is_name(part) and not free.isdisjoint(free_names(part))]
 
 

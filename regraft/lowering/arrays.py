@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from regraft.ast import FederatedType, SequenceType, StructType, TensorType, Type
+from regraft.ast import FederatedType, SequenceType, StructType, Type
+from regraft.ast.dtypes import array_dtype
 from regraft.lowering.columns import flat_and_shape_types, is_ragged
 from regraft.lowering.leaves import is_static, leaves, map_leaves
 
@@ -35,7 +36,7 @@ def column_arrays(rows: Sequence[Any], declared: Any) -> list[Any]:
     if isinstance(declared, SequenceType):
         elements = list(itertools.chain.from_iterable(rows))
         return [row_lengths(rows), *column_arrays(elements, declared.element)]
-    dtype = _array_dtype(declared)
+    dtype = array_dtype(declared.dtype)
     if is_static(declared.shape):
         return [np.array(rows, dtype).reshape(len(rows), *declared.shape)]
     if is_ragged(declared):
@@ -45,10 +46,6 @@ def column_arrays(rows: Sequence[Any], declared: Any) -> list[Any]:
     flat = [np.asarray(row, dtype).ravel() for row in rows]
     shapes = [np.array(np.shape(row), np.int64) for row in rows]
     return column_arrays(flat, flat_type) + column_arrays(shapes, shape_type)
-
-
-def _array_dtype(declared: TensorType) -> np.dtype[Any]:
-    return np.dtype(object) if declared.dtype.kind == "U" else declared.dtype
 
 
 def row_lengths(rows: Sequence[Any]) -> np.ndarray[Any, Any]:

@@ -14,11 +14,11 @@ class Leaf(NamedTuple):
     name: str
 
 
-def leaves(binding: computation_pb2.TensorFlow.Binding) -> Iterator[Leaf]:
+def bound_leaves(binding: computation_pb2.TensorFlow.Binding) -> Iterator[Leaf]:
     match binding.WhichOneof("binding"):
         case "struct":
             for element in binding.struct.element:
-                yield from leaves(element)
+                yield from bound_leaves(element)
         case "tensor":
             yield Leaf("tensor", binding.tensor.tensor_name)
         case "sequence" if binding.sequence.HasField("graph_def_tensor_name"):

@@ -11,6 +11,7 @@ import tensorflow as tf
 from regraft.ast import CompiledComputation, FederatedType, FunctionType, Lambda, Node
 from regraft.ast.files import PathLike
 from regraft.ast.limits import require_signature
+from regraft.ast.types import is_per_client
 from regraft.ast.values import count_clients, present_value, read_value, require_clients
 from regraft.errors import ExecutionError, InvalidValueError, TypeMismatchError
 from regraft.lowering.arrays import from_arrays
@@ -141,7 +142,7 @@ class Computation:
         found = {
             leaf
             for leaf in ([] if parameter is None else leaf_types(parameter))
-            if isinstance(leaf, FederatedType) and not leaf.all_equal
+            if is_per_client(leaf)
         }
         if len(found) != 1:
             raise TypeMismatchError(

@@ -8,7 +8,7 @@ from google.protobuf.message import DecodeError
 from regraft.ast.wire import computation_pb2
 from regraft.errors import LoweringError
 from regraft.lowering import graph_pb2
-from regraft.lowering.bindings import leaves
+from regraft.lowering.bindings import bound_leaves
 
 
 @functools.cache
@@ -28,7 +28,7 @@ def draws(payload: bytes) -> bool:
     try:
         message = computation_pb2.TensorFlow.FromString(payload)
         graph = graph_pb2.Graph.FromString(message.graph_def.value)
-        edges = [leaf.name for leaf in leaves(message.result)]
+        edges = [leaf.name for leaf in bound_leaves(message.result)]
     except (DecodeError, LoweringError):
         return True
     if message.initialize_op:

@@ -5,7 +5,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from regraft.ast import FederatedType, SequenceType, StructType, Type
+from regraft.ast import FederatedType, SequenceType, StructType
+from regraft.ast.types import is_per_client
 from regraft.lowering.conventions import Convention
 from regraft.lowering.leaves import leaf_types, spec_of
 from regraft.lowering.private import FunctionSpec, can_encode, encode_structure
@@ -45,17 +46,13 @@ def _input_signature(convention: Convention, names: list[str]) -> tuple[Any, ...
     """The specs of the positional arguments. No spec describes a list of clients' values."""
     types = convention.types()
     leaves = [leaf for declared in types.values() for leaf in leaf_types(declared)]
-    if any(not leaf.has_values or _is_per_client(leaf) for leaf in leaves):
+    if any(not leaf.has_values or is_per_client(leaf) for leaf in leaves):
         return None
     slots = [*names, *(slot for slot in types if isinstance(slot, int))]
     typed = [slot for slot in slots if slot in types]
     if typed != slots[: len(typed)]:
         return None
     return tuple(_spec(types[slot]) for slot in typed)
-
-
-def _is_per_client(leaf: Type) -> bool:
-    return isinstance(leaf, FederatedType) and not leaf.all_equal
 
 
 def _spec(declared: Any) -> Any:

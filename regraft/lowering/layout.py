@@ -12,6 +12,7 @@ from typing import Any
 import tensorflow as tf
 
 from regraft.ast import FederatedType, SequenceType, StructType, Type
+from regraft.ast.types import is_per_client
 from regraft.lowering.columns import (
     Stored,
     column_tensors,
@@ -67,9 +68,7 @@ def parameter_slots(parameter: Type | None) -> list[Slot]:
     """A program's inputs. The number of clients comes first if each has a value among them."""
     if parameter is None:
         return []
-    counted = any(
-        isinstance(leaf, FederatedType) and not leaf.all_equal for leaf in leaf_types(parameter)
-    )
+    counted = any(is_per_client(leaf) for leaf in leaf_types(parameter))
     return [CLIENT_COUNT] * counted + slots(parameter)
 
 

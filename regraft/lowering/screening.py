@@ -10,7 +10,7 @@ from typing import Any
 import tensorflow as tf
 
 from regraft.ast import Node
-from regraft.lowering.bindings import leaves
+from regraft.lowering.bindings import bound_leaves
 from regraft.lowering.draws import draw_free_ops
 from regraft.lowering.graphs.nodes import producer, registered
 from regraft.lowering.transformations.payloads import Message, is_graph, parse
@@ -38,7 +38,7 @@ def reaching_ops(program: Node) -> list[str]:
     for payload in {part.payload for part in walk(program) if is_graph(part)}:
         message = parse(Message, payload)
         given, returned = (
-            [leaf.name for leaf in leaves(binding) if leaf.kind == "graph_def"]
+            [leaf.name for leaf in bound_leaves(binding) if leaf.kind == "graph_def"]
             if binding.ByteSize()
             else []
             for binding in (message.parameter, message.result)

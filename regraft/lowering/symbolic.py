@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from regraft.ast import CLIENTS, FederatedType, SequenceType, StructType, TensorType, Type
 from regraft.ast.specs import named_fields, to_type
+from regraft.ast.types import is_per_client
 from regraft.ast.values import contain, count_clients, read_value, require_clients, split_struct
 from regraft.errors import TypeMismatchError
 from regraft.lowering import datasets
@@ -184,8 +185,7 @@ def call_in_graph(program: Body, argument: Value, num_clients: int | None) -> An
     require_clients(result, clients)
 
     def enter(leaf: Type, value: Value) -> Value:
-        is_list = isinstance(leaf, FederatedType) and not leaf.all_equal
-        return _columns(value, leaf.children()[0]) if is_list else value
+        return _columns(value, leaf.member) if is_per_client(leaf) else value
 
     def leave(leaf: Type, value: Value) -> Value:
         if not isinstance(leaf, FederatedType):

@@ -2,19 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any
 
-from regraft.ast import Block, Call, Lambda, Node, Reference, Struct
+from regraft.ast import Block, Call, Lambda, Node, Reference
 from regraft.ast.nodes import as_node
-from regraft.ast.term import distinct
+from regraft.ast.term import distinct, through_structs
 from regraft.rewrite.normalising import normalise
 from regraft.rewrite.strategies import Which, node_test
 
 
 def walk(node: Node) -> Iterator[Node]:
     """Each node of the tree, children first and from left to right. A shared one comes once."""
-    nodes: list[Any] = distinct(as_node(node, "the program"), Node.children)
-    return iter(nodes)
+    return iter(distinct(as_node(node, "the program"), Node.children))
 
 
 def contains(node: Node, which: Which) -> bool:
@@ -60,7 +58,7 @@ def _users(program: Node) -> dict[int, list[Node]]:
             sources.update((name, (value,)) for name, value in node.locals)
         elif isinstance(node, Call) and node.argument and node.argument.type_signature.has_function:
             # A callee may hand any part of its argument, or of itself, to the functions in it.
-            for part in distinct(node.argument, _fields):
+            for part in through_structs(node.argument):
                 if isinstance(part, Lambda):
                     sources[part.parameter_name] = node.argument, node.function
     users: dict[int, list[Node]] = defaultdict(list)
@@ -70,7 +68,3 @@ def _users(program: Node) -> dict[int, list[Node]]:
         for child in (node.result,) if isinstance(node, Block) else node.children():
             users[id(child)].append(node)
     return users
-
-
-def _fields(node: Node) -> tuple[Node, ...]:
-    return node.elements if isinstance(node, Struct) else ()

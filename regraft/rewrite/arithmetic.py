@@ -23,10 +23,10 @@ from regraft.ast import (
     Type,
     call_intrinsic,
 )
-from regraft.ast.dtypes import STRING, kind_of
+from regraft.ast.dtypes import STRING, array_dtype, kind_of
 from regraft.ast.runtimes import graph_runtime
-from regraft.ast.term import distinct
-from regraft.ast.types import map_leaves
+from regraft.ast.term import through_structs
+from regraft.ast.types import map_leaf_types
 
 LARGEST_LITERAL = 1024  # Items. A graph that makes a larger tensor is smaller than the tensor.
 
@@ -44,23 +44,19 @@ def fields_of(struct: Node) -> list[Node]:
 
 
 def leaves_of(declared: Type) -> list[Any]:
-    return [part for part in distinct(declared, _fields) if not isinstance(part, StructType)]
+    return [part for part in through_structs(declared) if not isinstance(part, StructType)]
 
 
 def struct_like(declared: Type, leaf: Callable[[Any], Node]) -> Node:
     """Structs nested as in `declared`, with `leaf(type)` for each part that is not a struct."""
     made: dict[int, Node] = {}
-    for part in distinct(declared, _fields):
+    for part in through_structs(declared):
         if isinstance(part, StructType):
             fields = [made[id(element)] for element in part.elements]
             made[id(part)] = Struct(fields, part.container_type, names=part.names)
         else:
             made[id(part)] = leaf(part)
     return made[id(declared)]
-
-
-def _fields(declared: Type) -> tuple[Type, ...]:
-    return declared.elements if isinstance(declared, StructType) else ()
 
 
 def widened(declared: Type) -> Type:
@@ -70,7 +66,7 @@ def widened(declared: Type) -> Type:
         is_half = kind_of(leaf.dtype) == "float" and leaf.dtype.itemsize == 2
         return TensorType("float32", leaf.shape) if is_half else leaf
 
-    return map_leaves(widen, declared)
+    return map_leaf_types(widen, declared)
 
 
 def filled(declared: Type, item: Callable[[Any], Any]) -> Node:
@@ -81,8 +77,7 @@ def filled(declared: Type, item: Callable[[Any], Any]) -> Node:
         exact = TensorType(leaf.dtype, shape)
         if math.prod(shape) > LARGEST_LITERAL:
             return primitive("fill", exact, fill(TensorType(leaf.dtype)))
-        dtype = object if leaf.dtype is STRING else leaf.dtype
-        return Literal(np.full(shape, item(leaf.dtype), dtype), exact)
+        return Literal(np.full(shape, item(leaf.dtype), array_dtype(leaf.dtype)), exact)
 
     return struct_like(declared, fill)
 

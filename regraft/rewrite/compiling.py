@@ -19,6 +19,7 @@ from regraft.ast import (
 from regraft.ast.draws import holds_draw
 from regraft.ast.intrinsics import SIGNATURES, intrinsic_bit
 from regraft.ast.names import FreshNames
+from regraft.ast.nodes import signature_of
 from regraft.ast.occurrences import function_names
 from regraft.ast.runtimes import graph_runtime
 from regraft.ast.term import brief, distinct
@@ -46,11 +47,10 @@ def compiled(node: Node) -> Node | None:
     What it takes from its surroundings is passed in: a value `e` becomes `comp(<a,b[0]>)`, and a
     function becomes `comp` if it is closed, and otherwise `(x -> comp(<a,b[0],x>))`.
     """
-    declared = node.type_signature
-    signature = declared if isinstance(declared, FunctionType) else FunctionType(None, declared)
+    signature = signature_of(node)
     if node._mask & NOT_IN_A_GRAPH or not all(part.is_data for part in signature.children()):
         return None
-    is_function = signature is declared
+    is_function = signature is node.type_signature
     if is_function and makes_calls(node) and holds_draw(node):
         return None  # It may draw once, and in a graph it would draw on every call.
     names = FreshNames(node)

@@ -24,6 +24,7 @@ from regraft.ast.nodes import as_node
 from regraft.ast.substitution import Replacement, replace_free
 from regraft.ast.term import brief, distinct
 from regraft.ast.types import as_name
+from regraft.ast.walk import Walk
 from regraft.errors import InvalidValueError, TypeMismatchError
 from regraft.rewrite.analyses import contains, walk
 from regraft.rewrite.arithmetic import fields_of, function
@@ -99,7 +100,7 @@ def strip_placement(node: Node) -> Node:
             raise InvalidValueError(f"cannot strip placement: {uri} moves values between places")
         return Intrinsic(uri, declared)
 
-    result = _retyped(node, member, unplaced)
+    result = _Retyping(member, unplaced).over(node)
     if len(placements) > 1:
         raise InvalidValueError(
             f"cannot strip placement: {brief(node)} has values at both SERVER and CLIENTS"
@@ -126,7 +127,7 @@ def normalize_all_equal(node: Node) -> Node:
                         f"cannot normalize the all-equal bit: {brief(call)} draws once, if at all, "
                         "and would then draw for each client"
                     )
-    return _retyped(node, usual, widened)
+    return _Retyping(usual, widened).over(node)
 
 
 def _is_map_all_equal(node: Node) -> bool:
@@ -138,43 +139,54 @@ def _may_draw(node: Node) -> bool:
     return holds_draw(node) or node._mask & kinds.FUNCTION_REFERENCE != 0
 
 
-def _retyped(
-    program: Node,
-    placed: Callable[[FederatedType], Type],
-    intrinsic: Callable[[str, Type], Node | None],
-) -> Node:
-    """`program` with each federated type replaced, and each placed intrinsic given its new type."""
-    # By identity, which the program keeps unique: equal types may differ in their containers.
-    types: dict[int, Type] = {}
+class _Retyping(Walk):
+    """Replaces each federated type, and gives each placed intrinsic its new type."""
 
-    def unconverted(declared: Type) -> tuple[Type, ...]:
-        return declared.children() if declared.has_placement and id(declared) not in types else ()
+    def __init__(
+        self, placed: Callable[[FederatedType], Type], intrinsic: Callable[[str, Type], Node | None]
+    ) -> None:
+        super().__init__()
+        self.placed, self.intrinsic = placed, intrinsic
+        # By identity, which the program keeps unique: equal types may differ in their containers.
+        self.types: dict[int, Type] = {}
+        self.results: dict[int, Node] = {}
 
-    def convert(declared: Type) -> Type:
-        parts: list[Any] = distinct(declared, unconverted)
-        for part in parts:
+    def over(self, program: Node) -> Node:
+        result = self.run(as_node(program, "the program"))
+        return restore_type(result, self.converted(program.type_signature))
+
+    def enter(self, node: Node) -> Node | None:
+        if node._mask & kinds.PLACED == 0 or id(node) in self.results:
+            return self.skip(self.results.get(id(node), node))
+        return node
+
+    def leave(self, node: Node, entered: Node, results: list[Node] | None, mark: int) -> Node:
+        result = self.results[id(node)] = self.rebuilt(node, results or list(node.children()))
+        return result
+
+    def rebuilt(self, node: Node, children: list[Node]) -> Node:
+        match node:
+            case Lambda(name, Type() as parameter):
+                return Lambda(name, self.converted(parameter), *children)
+            case Reference(label) | Data(label):
+                return type(node)(label, self.converted(node.type_signature))
+            case Intrinsic(uri):
+                return self.intrinsic(uri, self.converted(node.type_signature)) or node
+            case CompiledComputation():
+                raise TypeMismatchError(f"cannot change the placed type of {brief(node)}")
+        return node.with_children(children)
+
+    def converted(self, declared: Type) -> Type:
+        types = self.types
+        for part in distinct(declared, self.unconverted_parts):
             if isinstance(part, FederatedType):
-                types[id(part)] = placed(part)
-            elif unconverted(part):
+                types[id(part)] = self.placed(part)
+            elif self.unconverted_parts(part):
                 types[id(part)] = part.with_children([types[id(each)] for each in part.children()])
             else:
                 types.setdefault(id(part), part)
         return types[id(declared)]
 
-    made: dict[int, Node] = {}
-    for node in walk(program):
-        children, declared = [made[id(child)] for child in node.children()], node.type_signature
-        match node:
-            case Lambda(name, parameter) if parameter is not None:
-                made[id(node)] = Lambda(name, convert(parameter), *children)
-            case Reference(name) if declared.has_placement:
-                made[id(node)] = Reference(name, convert(declared))
-            case Data(content) if declared.has_placement:
-                made[id(node)] = Data(content, convert(declared))
-            case Intrinsic(uri) if declared.has_placement:
-                made[id(node)] = intrinsic(uri, convert(declared)) or node
-            case CompiledComputation() if declared.has_placement:
-                raise TypeMismatchError(f"cannot change the placed type of {brief(node)}")
-            case _:
-                made[id(node)] = node.with_children(children)
-    return restore_type(made[id(program)], convert(program.type_signature))
+    def unconverted_parts(self, declared: Type) -> tuple[Type, ...]:
+        is_due = declared.has_placement and id(declared) not in self.types
+        return declared.children() if is_due else ()

@@ -1,7 +1,6 @@
 """Why a rule did not fire: what became of each node of its kind during a run."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from regraft.ast import Node
 from regraft.ast.term import brief, distinct
@@ -147,7 +146,7 @@ class Inquiry(Watcher):
 
 def _unmet(roots: list[Node], met: set[int]) -> list[Node]:
     """The nodes of these trees whose identity is not in `met`, children first. It adds them."""
-    found: list[Any] = []
+    found: list[Node] = []
     for root in roots:
         below = distinct(root, lambda node: () if id(node) in met else node.children())
         found += (node for node in below if id(node) not in met)

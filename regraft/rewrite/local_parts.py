@@ -108,7 +108,6 @@ def _local_nodes(program: Node) -> set[int]:
     paths: set[int] = set()
     local: set[int] = set()
     for node in distinct(program, Node.children):
-        assert isinstance(node, Node)
         declared = node.type_signature
         if isinstance(node, Reference) or (
             isinstance(node, Selection) and id(node.source) in paths

@@ -114,4 +114,7 @@ class Recorder(Watcher):
         self._stage = self._stage[:-1]
 
     def trace(self, result: Node) -> Trace:
+        """The stages that a failure has left open count as changing nothing."""
+        while self._open:
+            self.end_stage(self._stage[-1], self._open[-1][0].before, ())
         return Trace(result, tuple(self._firings), tuple(self._rules.values()), tuple(self._stages))

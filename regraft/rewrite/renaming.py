@@ -1,7 +1,7 @@
 """Giving binders names of their own."""
 
 from collections.abc import Callable
-from typing import Any, Final, final
+from typing import Final, final
 
 from mypy_extensions import i64
 
@@ -57,7 +57,7 @@ def _with_binders(node: Node) -> tuple[Node, ...]:
     return tuple([child for child in node._children if child._mask & _BINDERS])
 
 
-def _around_binders(program: Node) -> list[Any]:
+def _around_binders(program: Node) -> list[Node]:
     return distinct(program, _with_binders)
 
 

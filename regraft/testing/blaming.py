@@ -4,6 +4,7 @@ import contextlib
 from typing import Any
 
 from regraft.ast import Node, validate
+from regraft.ast.nodes import signature_of
 from regraft.ast.values import count_clients, read_arguments
 from regraft.errors import InvalidValueError
 from regraft.rewrite import Strategy
@@ -12,7 +13,7 @@ from regraft.rewrite.steps import rule_steps
 from regraft.testing.checking import Subject, as_strategy
 from regraft.testing.claims import KeepsMeaning
 from regraft.testing.comparison import Inconclusive, Input
-from regraft.testing.interpreter import Interpreter, signature_of
+from regraft.testing.interpreter import Interpreter
 from regraft.testing.reports import Counterexample, Fault, counterexample
 from regraft.testing.search import examined
 from regraft.testing.shrinking import shrunk

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from regraft.ast import Node, alpha_equal, validate
+from regraft.ast.nodes import signature_of
 from regraft.ast.term import brief
 from regraft.errors import BrokenPromiseError, RegraftError, RewriteError
 from regraft.rewrite import Property, Strategy, bottom_up
@@ -13,7 +14,6 @@ from regraft.rewrite.run import Prefix, Source, Watcher
 from regraft.rewrite.steps import Step, steps_in
 from regraft.testing.comparison import Difference, Graphs, Inconclusive, Input, difference
 from regraft.testing.inputs import Pick, inputs_for, simpler_inputs
-from regraft.testing.interpreter import signature_of
 from regraft.testing.reports import Fault
 
 _MOST_SCANNED = 400  # Firings that are gone through one by one; more are bisected.
@@ -170,6 +170,6 @@ def _budget(program: Node) -> int:
 
 
 def _raised(program: Node, error: RewriteError) -> Fault:
-    culprit = error.source if isinstance(error.source, Source) else None
+    culprit = error._source if isinstance(error._source, Source) else None
     problem = str(error).removeprefix(f"{culprit} ") if culprit else f"failed: {error}"
     return Fault(problem, program, culprit=culprit, cause=error.__cause__)

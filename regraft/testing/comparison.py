@@ -20,11 +20,12 @@ from regraft.ast import CompiledComputation, Intrinsic, Node
 from regraft.ast.draws import holds_draw
 from regraft.ast.dtypes import kind_of
 from regraft.ast.intrinsics import intrinsic_bit
+from regraft.ast.nodes import signature_of
 from regraft.ast.tensors import bits_of
 from regraft.errors import ExecutionError, LoweringError
 from regraft.testing import stand_ins
 from regraft.testing.choices import Choices, Seeded
-from regraft.testing.interpreter import Interpreter, signature_of
+from regraft.testing.interpreter import Interpreter
 
 _MOST_DRAWS = 32  # That are paired off one by one. Each costs one more evaluation.
 _NUDGES = 6

@@ -15,7 +15,7 @@ from regraft.ast import (
     TensorType,
     Type,
 )
-from regraft.ast.dtypes import DTYPES, STRING, DType, kind_of
+from regraft.ast.dtypes import DTYPES, DType, array_dtype, kind_of
 from regraft.ast.term import brief
 from regraft.errors import TypeMismatchError
 from regraft.testing.choices import Choices
@@ -93,7 +93,7 @@ def plain_value(choices: Choices, declared: Type, clients: int, item: Item) -> A
 def tensor_of(item: Callable[[], Any], dtype: DType, shape: Sequence[int]) -> Any:
     """A large tensor repeats its first items."""
     items = [item() for _ in range(min(math.prod(shape), MOST_ITEMS))]
-    flat = np.array(items, object if dtype is STRING else dtype)
+    flat = np.array(items, array_dtype(dtype))
     return (flat.reshape(shape) if len(items) < MOST_ITEMS else np.resize(flat, shape))[()]
 
 

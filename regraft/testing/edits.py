@@ -26,7 +26,8 @@ from regraft.ast.draws import holds_draw
 from regraft.ast.dtypes import DType
 from regraft.ast.intrinsics import signature_for
 from regraft.ast.names import FreshNames
-from regraft.errors import RegraftError
+from regraft.ast.walk import Walk
+from regraft.errors import InvalidValueError, RegraftError
 from regraft.rewrite import transform_postorder
 from regraft.testing import stand_ins
 from regraft.testing.choices import Seeded
@@ -110,31 +111,61 @@ def _free_types(term: Node) -> Names:
 
 def retyped(program: Node, old: Type, new: Type, terms: Terms) -> Node:
     """The program with `new` wherever it had the type `old`."""
+    return _Retyping(old, new, terms).run(program)
 
-    def changed(declared: Type) -> Type:
-        if declared == old or not declared.children():
-            return new if declared == old else declared
-        return declared.with_children([changed(part) for part in declared.children()])
 
-    def rebuilt(node: Node) -> Node:
-        declared = changed(node.type_signature)
+def without_field(program: Node, struct: StructType, index: int, terms: Terms) -> Node:
+    """The program with one field fewer in each struct of a type. Nothing may select that field."""
+    return _Narrowing(struct, index, terms).run(program)
+
+
+class _Retyping(Walk):
+    def __init__(self, old: Type, new: Type, terms: Terms) -> None:
+        super().__init__()
+        self.old, self.new, self.terms = old, new, terms
+
+    def changed(self, declared: Type) -> Type:
+        if declared == self.old or not declared.children():
+            return self.new if declared == self.old else declared
+        return declared.with_children([self.changed(part) for part in declared.children()])
+
+    def leave(self, node: Node, entered: Node, results: list[Node] | None, mark: int) -> Node:
+        node = node.with_children(results or node.children())
+        declared = self.changed(node.type_signature)
         match node:
             case Intrinsic("generic_divide"):  # A quotient of integers is no integer.
                 return Intrinsic(node.uri, signature_for(node.uri, declared.children()[0]))
             case Reference(label) | Intrinsic(label):
                 return type(node)(label, declared)
             case Lambda(name, Type() as parameter, _):
-                return Lambda(name, changed(parameter), node.result)
+                return Lambda(name, self.changed(parameter), node.result)
             case CompiledComputation(stand_ins.RUNTIME) if isinstance(declared, FunctionType):
                 return stand_ins.stand_in(node.name, declared)
             case Literal(value) if declared != node.type_signature:
                 match declared:
                     case TensorType(dtype, ()) if _is_small_whole_number(value, dtype):
                         return Literal(dtype.type(value), declared)
-                return terms.leaf(declared, {})
+                return self.terms.leaf(declared, {})
         return node
 
-    return transform_postorder(program, lambda node: (rebuilt(node), True))[0]
+
+class _Narrowing(_Retyping):
+    def __init__(self, struct: StructType, index: int, terms: Terms) -> None:
+        self.kept = [position for position in range(len(struct)) if position != index]
+        self.names = [struct.names[position] for position in self.kept]
+        fields = [struct[position] for position in self.kept]
+        super().__init__(struct, StructType(fields, names=self.names), terms)
+
+    def leave(self, node: Node, entered: Node, results: list[Node] | None, mark: int) -> Node:
+        children = results or node.children()
+        match node:
+            case Struct() if node.type_signature == self.old:
+                return Struct([children[position] for position in self.kept], names=self.names)
+            case Selection(source, index) if source.type_signature == self.old:
+                if index not in self.kept:
+                    raise InvalidValueError("the field is in use")
+                return Selection(children[0], node.name or self.kept.index(index))
+        return super().leave(node, entered, results, mark)
 
 
 def _is_small_whole_number(value: Any, dtype: DType) -> bool:

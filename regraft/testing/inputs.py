@@ -19,10 +19,10 @@ from regraft.ast import (
     kinds,
 )
 from regraft.ast.dtypes import DType, kind_of
+from regraft.ast.nodes import signature_of
 from regraft.testing import data
 from regraft.testing.choices import Seeded
 from regraft.testing.comparison import Input
-from regraft.testing.interpreter import signature_of
 
 _CLIENTS = (2, 3, 1, 0, 2, 2, 3, 2, 1, 3, 2, 4)
 TELLING = (0, 1, 4)  # The two plainest inputs, and the most extreme.

@@ -31,6 +31,7 @@ from regraft.ast import (
     validate,
 )
 from regraft.ast.limits import require_data, require_signature
+from regraft.ast.nodes import signature_of
 from regraft.ast.runtimes import find_runtime
 from regraft.ast.term import brief
 from regraft.ast.values import count_clients, present_value, read_arguments, require_clients
@@ -55,12 +56,6 @@ def evaluate(node: Node, argument: Any = None, *, num_clients: int | None = None
     require_clients(signature.result, clients)
     result = Interpreter(clients).run(node, plain)
     return present_value(collapsed(result, signature.result), signature.result)
-
-
-def signature_of(program: Node) -> FunctionType:
-    """A program that is not a function counts as one with no parameter."""
-    declared = program.type_signature
-    return declared if isinstance(declared, FunctionType) else FunctionType(None, declared)
 
 
 @dataclass(frozen=True)

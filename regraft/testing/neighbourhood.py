@@ -12,7 +12,7 @@ from regraft.ast import (
     free_names,
 )
 from regraft.ast.bindings import bound_names
-from regraft.ast.term import distinct
+from regraft.ast.types import types_in
 from regraft.testing.choices import Choices
 from regraft.testing.recipes import INT32
 from regraft.testing.sites import Site, sites
@@ -26,10 +26,8 @@ class Neighbourhood:
         self.program, self.choices = program, choices
         self.sites = sites(program)
         self.focus = [site for site in self.sites if site.path == place[: len(site.path)]][-1]
-        types = (part for part in distinct(program) if isinstance(part, Type) and part.size <= 4)
-        self.terms = Terms(
-            choices, [*dict.fromkeys(each for each in types if each.is_data)] or [INT32], hints
-        )
+        types = [each for each in types_in(program) if each.is_data and each.size <= 4]
+        self.terms = Terms(choices, types or [INT32], hints)
         self.terms.made = [(site.node, site.names) for site in self.sites if site.node.size <= 12]
         self.words = sorted(hints.words)
         self.inside = self.below(self.focus)

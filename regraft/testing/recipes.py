@@ -25,6 +25,7 @@ from regraft.ast import (
 )
 from regraft.ast.dtypes import kind_of
 from regraft.ast.intrinsics import signature_for
+from regraft.ast.types import is_per_client
 from regraft.errors import TypeMismatchError
 from regraft.testing.stand_ins import stand_in
 
@@ -100,7 +101,7 @@ def _server(test: Callable[[Any], bool] = _anything) -> Callable[[Type], bool]:
 
 
 def _clients(test: Callable[[Any], bool] = _anything) -> Callable[[Type], bool]:
-    return lambda t: isinstance(t, FederatedType) and not t.all_equal and test(t.member)
+    return lambda t: is_per_client(t) and test(t.member)
 
 
 def _at_clients(declared: Type) -> bool:

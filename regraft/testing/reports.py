@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from regraft.ast import Node, Type
+from regraft.ast.nodes import signature_of
 from regraft.ast.text.writing import to_text
 from regraft.ast.values import present_value
 from regraft.errors import RegraftError
 from regraft.rewrite.run import Source
 from regraft.testing.comparison import Difference
-from regraft.testing.interpreter import collapsed, signature_of
+from regraft.testing.interpreter import collapsed
 
 _MOST_SHOWN = 3000  # Characters of one program or value.
 

@@ -221,5 +221,4 @@ def _is_shipped(rule: Source) -> bool:
 
 
 def _names_bound_in(node: Node) -> set[str]:
-    parts = distinct(node, Node.children)
-    return {name for part in parts if isinstance(part, Node) for name in bound_names(part)}
+    return {name for part in distinct(node, Node.children) for name in bound_names(part)}

@@ -15,13 +15,21 @@ from regraft.ast import (
     Reference,
     Selection,
     Struct,
+    StructType,
     TensorType,
-    Type,
     substitute,
 )
 from regraft.ast.names import FreshNames
 from regraft.ast.term import distinct
-from regraft.testing.edits import attempted, closed, plain_terms, replaced_everywhere, retyped
+from regraft.ast.types import types_in
+from regraft.testing.edits import (
+    attempted,
+    closed,
+    plain_terms,
+    replaced_everywhere,
+    retyped,
+    without_field,
+)
 from regraft.testing.inputs import simpler_tensors
 from regraft.testing.recipes import INT32
 from regraft.testing.sites import MOST_SITES, Site, sites
@@ -58,8 +66,7 @@ def shrunk(program: Node, found: Found, examine: Callable[[Node, Found], Found |
 
 
 def _cost(program: Node) -> tuple[int, int, int]:
-    parts = distinct(program)
-    types = {part for part in parts if isinstance(part, Type)}
+    types = types_in(program)
     oddness = sum(2 if isinstance(each, TensorType) and each != INT32 else 1 for each in types)
     literals = [site.node for site in sites(program) if isinstance(site.node, Literal)]
     plainness = sum(len(list(simpler_tensors(literal.value))) for literal in literals)
@@ -86,10 +93,13 @@ def _edits(program: Node) -> Iterator[Edit]:
         for node in dict.fromkeys(site.node for site in places[1:]):
             if node.height > 1 and node.type_signature.has_values:
                 yield partial(_as_input, program.result, node, name)
-    for declared in dict.fromkeys(part for part in distinct(program) if isinstance(part, Type)):
+    for declared in types_in(program):
         if declared.is_data and declared != INT32:
             for simpler in (INT32, TensorType("float32"), *declared.children()):
                 yield partial(retyped, program, declared, simpler, terms)
+        if isinstance(declared, StructType):
+            for index in range(min(len(declared), _MOST_PARTS)):
+                yield partial(without_field, program, declared, index, terms)
 
 
 def _placed(site: Site, make: Callable[[], Node]) -> Node:
@@ -106,7 +116,7 @@ def _as_input(body: Node, node: Node, name: str) -> Node:
 
 def _parts(node: Node) -> list[Callable[[], Node]]:
     """The innermost subterms, whatever their types."""
-    parts = (each for each in distinct(node, Node.children) if isinstance(each, Node))
+    parts = distinct(node, Node.children)
     chosen = [each for each in parts if each.type_signature.has_values][:_MOST_PARTS]
     return [partial(_same, each) for each in chosen]
 

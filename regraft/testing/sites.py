@@ -8,10 +8,10 @@ from regraft.ast import (
     Node,
     validate,
 )
+from regraft.ast.nodes import signature_of
 from regraft.ast.term import brief
 from regraft.ast.walk import Walk
 from regraft.errors import LimitError, RegraftError
-from regraft.testing.interpreter import signature_of
 from regraft.testing.terms import Names, bound
 
 MOST_SITES = 20_000

@@ -28,6 +28,7 @@ from regraft.ast import (
 )
 from regraft.ast.dtypes import DType, kind_of
 from regraft.ast.occurrences import sorted_free_names
+from regraft.ast.types import is_per_client
 from regraft.errors import TypeMismatchError
 from regraft.testing import data
 from regraft.testing.choices import Choices
@@ -176,7 +177,7 @@ class Terms:
         raise TypeMismatchError(f"cannot generate a term of the type {wanted}")
 
     def _placed_leaf(self, wanted: FederatedType, names: Names) -> Node:
-        sources = [path for path in paths_in(names) if _differs_by_client(path.type_signature)]
+        sources = [path for path in paths_in(names) if is_per_client(path.type_signature)]
         if sources and not wanted.all_equal and not self.choices.chance(25):
             source = self.choices.one_of(sources)
             signature = FunctionType(source.type_signature.children()[0], wanted.member)
@@ -329,7 +330,3 @@ def paths_in(names: Names) -> list[Node]:
                 Selection(s, i) for s in structs for i in range(len(s.type_signature.children()))
             ]
     return paths
-
-
-def _differs_by_client(declared: Type) -> bool:
-    return isinstance(declared, FederatedType) and not declared.all_equal

@@ -33,6 +33,7 @@ from regraft.errors import FormatError, InvalidValueError, LimitError, TypeMisma
 from regraft.rewrite import rules
 from regraft.testing import Counterexample, LostFieldNames, NeverFired, check, evaluate
 from tests.cases import case
+from tests.terms import INT
 from tools.core import ROOT
 
 
@@ -116,6 +117,17 @@ def test_a_rule_that_raises_is_a_failure_with_its_cause():
     error = failure(peek)
     assert isinstance(error.__cause__, IndexError) and "raised IndexError" in str(error)
     assert error.after is None and error.before.size <= 3
+
+
+def test_fields_that_play_no_part_are_shrunk_away():
+    @rule(Selection)
+    def always_first(node):
+        return Selection(node.source, 0) if node.source.type_signature[0] == INT else None
+
+    example = "(p:<a=int32,b=str,c={bool}@CLIENTS,d=int32> -> p.d)"
+    with pytest.raises(Counterexample) as caught:
+        check(always_first, examples=[example], seed=0)
+    assert len(caught.value.before.parameter_type) == 2
 
 
 def test_a_rule_that_never_rests_is_a_failure():

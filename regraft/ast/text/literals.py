@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from regraft.ast.dtypes import DTYPES, STRING, DType, kind_of
+from regraft.ast.dtypes import DTYPES, STRING, DType, array_dtype, kind_of
 from regraft.ast.nodes import Literal
 from regraft.ast.printing import CLOSE, NEXT, OPEN, Break, Piece
 from regraft.ast.tensors import as_tensor
@@ -28,7 +28,7 @@ def write_literal(literal: Literal) -> list[Piece]:
     declared = literal.type_signature
     assert isinstance(declared, TensorType)
     dtype = declared.dtype
-    array = np.asarray(literal.value, object if dtype is STRING else dtype)
+    array = np.asarray(literal.value, array_dtype(dtype))
     exact = TensorType(dtype, array.shape)
     widening: list[Piece] = [] if exact == declared else [":", declared]
     if array.size == 0:

@@ -2,6 +2,7 @@
 
 import functools
 import graphlib
+import threading
 from importlib import resources
 from typing import Any
 
@@ -18,8 +19,16 @@ _DESCRIPTIONS = {"$END": "the end", "NAME": "a name", "NUMBER": "a number", "STR
 _UNCOMMON = {"HEADER", "BASE64", "COMPILED", "INTRINSIC", "DATA", "QUOTED", "SHARED", "ALIAS"}
 
 
-@functools.cache
+_building = threading.Lock()
+
+
 def _parser() -> lark.Lark:
+    with _building:  # Lark calls `ast.literal_eval`, which in Python 3.11 fails in two threads.
+        return _built_parser()
+
+
+@functools.cache
+def _built_parser() -> lark.Lark:
     grammar = resources.files(__package__).joinpath("grammar.lark").read_text("utf-8")
     return lark.Lark(grammar, parser="lalr", lexer_callbacks={"HEADER": _check_version})
 

@@ -45,7 +45,7 @@ def to_text(node: Node) -> str:
 class _Writer(Notation):
     def __init__(self, root: Node) -> None:
         self.root = root
-        nodes: list[Node] = distinct(root, Node.children)  # type: ignore[assignment]
+        nodes = distinct(root, Node.children)
         parents = Counter(id(child) for node in nodes for child in node.children())
         self.shared = [node for node in nodes[::-1] if parents[id(node)] > 1 and _is_large(node)]
         self.shared_names = {id(node): f"${index + 1}" for index, node in enumerate(self.shared)}

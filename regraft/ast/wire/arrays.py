@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from regraft.ast.dtypes import DTYPES, NAMES, STRING, DType, kind_of
+from regraft.ast.dtypes import DTYPES, NAMES, STRING, DType, array_dtype, kind_of
 from regraft.ast.wire import computation_pb2 as pb
 from regraft.errors import FormatError
 
@@ -46,7 +46,7 @@ def _carrier(dtype: DType) -> DType:
         return np.dtype(f"f{dtype.itemsize // 2}")
     if kind_of(dtype) == "float" and dtype.itemsize == 2:
         return DTYPES["uint16"]
-    return np.dtype(object) if dtype is STRING else dtype
+    return array_dtype(dtype)
 
 
 def read_array(message: pb.Array) -> Any:
@@ -69,7 +69,7 @@ def read_array(message: pb.Array) -> Any:
 
 
 def write_array(value: Any, dtype: DType, message: pb.Array) -> None:
-    array = np.asarray(value, object if dtype is STRING else dtype)
+    array = np.asarray(value, array_dtype(dtype))
     message.dtype = CODES[NAMES[dtype]]
     message.shape.SetInParent()
     message.shape.dim.extend(array.shape)

@@ -4,16 +4,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 from regraft.ast import Intrinsic, StructType, TensorType, Type
+from regraft.ast.types import map_leaf_types
 from regraft.lowering.arithmetic import generic_zero, stack, weighted_totals, widen
 from regraft.lowering.columns import Dense, row
 from regraft.lowering.context import Context
 from regraft.lowering.dataflow import Step, Term
 from regraft.lowering.intrinsics import KERNELS, state_type
 from regraft.lowering.leaves import Value, dtype_of, is_static, leaf_types, map_leaves
+from regraft.rewrite.arithmetic import widened
 
 
 @dataclass(frozen=True)
@@ -47,17 +48,6 @@ def partial(step: Step, whole: Context, value: Callable[[Term], Value]) -> Parti
     return _PARTIALS[getattr(step.function, "uri")](step, whole, value)  # noqa: B009
 
 
-def _retyped(declared: Any, leaf: Callable[[TensorType], Type]) -> Type:
-    if isinstance(declared, StructType):
-        return StructType([_retyped(element, leaf) for element in declared.elements])
-    return leaf(declared)
-
-
-def _wide(leaf: TensorType) -> TensorType:
-    is_half = dtype_of(leaf) in (tf.float16, tf.bfloat16)
-    return TensorType(np.float32, leaf.shape) if is_half else leaf
-
-
 def _sum_or_mean(step: Any, whole: Context, value: Any) -> Partial:
     member = step.function.type_signature.result.member
 
@@ -72,7 +62,7 @@ def _sum_or_mean(step: Any, whole: Context, value: Any) -> Partial:
             total /= tf.cast(whole.clients, total.dtype)
         return tf.cast(total, dtype_of(leaf))
 
-    wide = _retyped(member, _wide)
+    wide = widened(member)
     return Partial(wide, generic_zero(wide), add, lambda totals: map_leaves(finish, member, totals))
 
 
@@ -89,10 +79,13 @@ def _weighted_mean(step: Any, whole: Context, value: Any) -> Partial:
 
         return map_leaves(add_leaf, member, totals, argument[0])
 
+    def with_weight(leaf: Any) -> Type:
+        return StructType([leaf, TensorType(leaf.dtype)])
+
     def finish(leaf: TensorType, pair: Value) -> tf.Tensor:
         return tf.cast(pair[0] / pair[1], dtype_of(leaf))
 
-    pairs = _retyped(member, lambda leaf: StructType([_wide(leaf), TensorType(_wide(leaf).dtype)]))
+    pairs = map_leaf_types(with_weight, widened(member))
     return Partial(pairs, generic_zero(pairs), add, lambda all_: map_leaves(finish, member, all_))
 
 

@@ -9,7 +9,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from regraft.ast import CompiledComputation, FederatedType, SequenceType, Type
+from regraft.ast import CompiledComputation, SequenceType, Type
+from regraft.ast.types import is_per_client
 from regraft.errors import ExecutionError, LoweringError
 from regraft.lowering.arrays import to_arrays
 from regraft.lowering.clients.choosing import WAYS, Explanation, chunk_size, drawback
@@ -108,7 +109,7 @@ class Runner:
         """`argument` is what `read_value` gave."""
         tensors, extent = [], Extent(clients)
         for value, leaf in [] if self._parameter is None else leaves(argument, self._parameter):
-            if isinstance(leaf, FederatedType) and not leaf.all_equal:
+            if is_per_client(leaf):
                 held, more = converted(value, leaf)
                 tensors += held
                 extent |= more

@@ -11,6 +11,6 @@ def import_distributed() -> Any:
     except ImportError as error:
         raise MissingExtraError(
             f"running on a cluster needs Dask ({error}). "
-            "Install it with: pip install 'regraft[dask]'"
+            "Install it with: pip install dask distributed"
         ) from None
     return distributed

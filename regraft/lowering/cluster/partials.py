@@ -21,7 +21,7 @@ from regraft.ast import (
     call_intrinsic,
 )
 from regraft.ast.intrinsics import signature_for
-from regraft.ast.types import map_leaves
+from regraft.ast.types import map_leaf_types
 from regraft.rewrite.arithmetic import cast, fields_of, function, leaves_of, widened
 from regraft.rewrite.forms.programs import PARAMETER
 from regraft.rewrite.pipelines import Pipeline
@@ -69,7 +69,7 @@ def _holding(member: Type, modulus: Type) -> Type:
         dtype = "uint64" if leaf.dtype.kind == "u" else "int64"
         return leaf if np.iinfo(leaf.dtype).max >= largest else TensorType(dtype, leaf.shape)
 
-    return map_leaves(widen, member)
+    return map_leaf_types(widen, member)
 
 
 # In call-dominant form an argument makes no call, so the rules can take it apart.

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, TypeGuard
+from typing import Any
 
 from regraft.ast import (
     CLIENTS,
@@ -21,12 +21,13 @@ from regraft.ast import (
     free_names,
 )
 from regraft.ast.draws import holds_draw
+from regraft.ast.nodes import signature_of
 from regraft.ast.text.writing import to_text
-from regraft.ast.types import map_leaves
+from regraft.ast.types import is_per_client, map_leaf_types
 from regraft.lowering.cluster.partials import make_mergeable, merged
 from regraft.lowering.cluster.tasks import Options, Work
 from regraft.rewrite.arithmetic import fields_of, function
-from regraft.rewrite.forms.aligning import align, placement_of, signature_of
+from regraft.rewrite.forms.aligning import align, placement_of
 from regraft.rewrite.forms.programs import Program, matched
 from regraft.rewrite.forms.splitting import AGGREGATIONS, Cut, split
 from regraft.rewrite.restoring import restore_type
@@ -58,11 +59,6 @@ class Plan:
     def counts_clients(self) -> bool:
         """Whether some step takes the `counter`."""
         return any(self.counter in step.inputs for step in (*self.steps, self.last))
-
-
-def varies(declared: Type) -> TypeGuard[FederatedType]:
-    """Whether it is a `{T}@CLIENTS`. Every other value is the same for all partitions."""
-    return isinstance(declared, FederatedType) and not declared.all_equal
 
 
 def plan(node: Node, options: Options) -> Plan:
@@ -113,7 +109,7 @@ def _work(
     options: Options,
 ) -> Work:
     def varying(names: Iterable[str]) -> list[str]:
-        return [name for name in names if varies(program.reference(name).type_signature)]
+        return [name for name in names if is_per_client(program.reference(name).type_signature)]
 
     inputs = program.in_order({*client.inputs, *aggregate.inputs}.difference(client.outputs))
     inputs += [] if varying(inputs) else [counter]
@@ -166,13 +162,13 @@ def _as_the_caller_sees_it(node: Node, signature: FunctionType) -> Node:
         return value if is_same else call_intrinsic("federated_broadcast", value)
 
     def fetched(value: Node, declared: Type) -> Node:
-        if not varies(declared):
+        if not is_per_client(declared):
             return value
         return call_intrinsic("federated_map", function(declared.member, lambda x: x), value)
 
     parameter = signature.parameter
     both = Reference(
-        "both", StructType([*([map_leaves(held, parameter)] if parameter else []), NOBODY])
+        "both", StructType([*([map_leaf_types(held, parameter)] if parameter else []), NOBODY])
     )
     if node.type_signature is signature:
         node = Call(node, parameter and _at_pieces(given, fields_of(both)[0], parameter))

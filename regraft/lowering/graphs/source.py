@@ -9,7 +9,7 @@ from google.protobuf.message import DecodeError
 
 from regraft.ast.wire import computation_pb2
 from regraft.errors import LoweringError
-from regraft.lowering.bindings import Leaf, leaves
+from regraft.lowering.bindings import Leaf, bound_leaves
 from regraft.lowering.graphs.body import Body, function_body, graph_body
 from regraft.lowering.graphs.isolation import anonymize, initialize_first
 from regraft.lowering.graphs.library import Library
@@ -87,11 +87,13 @@ def read(payload: bytes) -> Source:
         raise LoweringError("the TensorFlow graph has no binding for its result")
 
     binder = _Binder(written)
-    parameters = list(leaves(message.parameter)) if message.HasField("parameter") else []
+    parameters = list(bound_leaves(message.parameter)) if message.HasField("parameter") else []
     arguments = [binder.argument(index, leaf) for index, leaf in enumerate(parameters)]
     if message.session_token_tensor_name:
         binder.session_token(message.session_token_tensor_name)
-    results = [binder.result(index, leaf) for index, leaf in enumerate(leaves(message.result))]
+    results = [
+        binder.result(index, leaf) for index, leaf in enumerate(bound_leaves(message.result))
+    ]
     initializer = producer(message.initialize_op)
     if initializer and initializer not in binder.nodes:
         raise LoweringError(f"the initializer `{initializer}` is no node of the graph")

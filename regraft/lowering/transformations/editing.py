@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 import tensorflow as tf
 
 from regraft.errors import LoweringError
-from regraft.lowering.bindings import leaves
+from regraft.lowering.bindings import bound_leaves
 from regraft.lowering.draws import draws
 from regraft.lowering.graphs.library import Library
 from regraft.lowering.graphs.nodes import (
@@ -37,7 +37,7 @@ def count_nodes(message: Message) -> int:
 
 
 def bound_nodes(binding: Binding) -> list[str]:
-    return [producer(leaf.name) for leaf in leaves(binding)]
+    return [producer(leaf.name) for leaf in bound_leaves(binding)]
 
 
 def needed_nodes(message: Message, others: Iterable[str] = ()) -> set[str]:

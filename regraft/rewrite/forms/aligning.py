@@ -29,7 +29,7 @@ from regraft.ast import (
 from regraft.ast.draws import holds_draw
 from regraft.ast.intrinsics import SIGNATURES
 from regraft.ast.names import NameSupply
-from regraft.ast.nodes import as_node
+from regraft.ast.nodes import signature_of
 from regraft.ast.occurrences import live_locals, sorted_free_names
 from regraft.ast.term import brief
 from regraft.errors import InvalidValueError, LimitError, TypeMismatchError
@@ -60,12 +60,6 @@ def place_zero(node: Intrinsic) -> Node | None:
 
 
 one_placement_per_call = top_down(placed_arithmetic_to_map | place_zero)
-
-
-def signature_of(node: Node) -> FunctionType:
-    """A program that is not a function counts as one with no parameter."""
-    declared = as_node(node, "a program").type_signature
-    return declared if isinstance(declared, FunctionType) else FunctionType(None, declared)
 
 
 def align(node: Node) -> Program:

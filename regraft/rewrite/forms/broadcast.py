@@ -10,8 +10,9 @@ from regraft.ast import (
     Struct,
     call_intrinsic,
 )
+from regraft.ast.nodes import signature_of
 from regraft.rewrite.arithmetic import fields_of
-from regraft.rewrite.forms.aligning import align, signature_of
+from regraft.rewrite.forms.aligning import align
 from regraft.rewrite.forms.graphs import as_graph, member_of
 from regraft.rewrite.forms.parts import Form, Let
 from regraft.rewrite.forms.programs import Program

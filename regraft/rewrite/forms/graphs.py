@@ -4,7 +4,7 @@ from typing import Any
 
 from regraft.ast import Call, FunctionType, Intrinsic, Lambda, Node, Type
 from regraft.ast.runtimes import graph_runtime
-from regraft.ast.types import map_leaves
+from regraft.ast.types import map_leaf_types
 from regraft.rewrite.compiling import NOT_IN_A_GRAPH, compiled
 from regraft.rewrite.conversions import strip_placement
 from regraft.rewrite.pipelines import Pipeline
@@ -42,4 +42,4 @@ def as_graph(part: Node, result: Type | None = None) -> Node:
 
 def member_of(placed: Node) -> Type:
     """The type of a placed value, or of a struct of them, without the placements."""
-    return map_leaves(lambda leaf: leaf.children()[0], placed.type_signature)
+    return map_leaf_types(lambda leaf: leaf.children()[0], placed.type_signature)

@@ -15,11 +15,12 @@ from regraft.ast import (
     free_names,
 )
 from regraft.ast.draws import holds_draw
+from regraft.ast.nodes import signature_of
 from regraft.ast.occurrences import sorted_free_names
 from regraft.errors import InvalidValueError
 from regraft.rewrite.arithmetic import fields_of
 from regraft.rewrite.expanding import expand_intrinsics
-from regraft.rewrite.forms.aligning import align, signature_of
+from regraft.rewrite.forms.aligning import align
 from regraft.rewrite.forms.broadcast import broadcast_result, sources
 from regraft.rewrite.forms.graphs import as_graph, member_of
 from regraft.rewrite.forms.parts import Form, Let

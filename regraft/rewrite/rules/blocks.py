@@ -8,7 +8,7 @@ from regraft.ast.bindings import Environment
 from regraft.ast.names import UpToRenaming
 from regraft.ast.occurrences import is_free, live_locals
 from regraft.ast.substitution import Replacement, replace_free
-from regraft.ast.term import Term, distinct
+from regraft.ast.term import distinct
 from regraft.rewrite.costs import makes_calls
 from regraft.rewrite.renaming import with_distinct_names
 from regraft.rewrite.scope import Scope
@@ -129,8 +129,8 @@ class _Open:
         return self.index == len(self.block.names)
 
 
-def _inner_blocks(block: Term) -> tuple[Block, ...]:
-    return tuple(child for child in block._parts() if isinstance(child, Block))
+def _inner_blocks(node: Node) -> tuple[Block, ...]:
+    return tuple(child for child in node.children() if isinstance(child, Block))
 
 
 _LARGEST_COPIED = 2_000

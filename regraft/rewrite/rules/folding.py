@@ -16,7 +16,7 @@ from regraft.ast import (
     TensorType,
     Type,
 )
-from regraft.ast.dtypes import STRING, kind_of
+from regraft.ast.dtypes import array_dtype, kind_of
 from regraft.ast.runtimes import find_runtime
 from regraft.ast.values import read_value
 from regraft.rewrite.arithmetic import LARGEST_LITERAL, leaves_of
@@ -58,7 +58,7 @@ def _computed(operation: Any, *operands: Any, declared: Type) -> Any:
         fields = zip(declared.elements, *operands, strict=True)
         return [_computed(operation, *pair, declared=field) for field, *pair in fields]
     assert isinstance(declared, TensorType)
-    dtype = object if declared.dtype is STRING else declared.dtype
+    dtype = array_dtype(declared.dtype)
     left, right = (np.asarray(operand, dtype) for operand in operands)
     # TFF may declare a quotient to be an integer, and then give a float all the same.
     if left.shape != right.shape or (operation is np.divide and kind_of(declared.dtype) != "float"):

@@ -257,7 +257,7 @@ def test_without_dask_the_error_says_how_to_install_it(monkeypatch, capfd):
     with pytest.raises(ImportError, match=r"pip install 'regraft\[dask\]'"):
         regraft.lower(TOTAL, cluster=object())
     status, _, err = run_command(capfd, "--workers", "2")
-    assert status == 1 and "regraft[dask]" in err
+    assert status == 1 and "pip install dask distributed" in err
     assert run_command(capfd)[0] == 0
 
 

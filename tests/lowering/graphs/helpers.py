@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 from regraft.ast.wire import computation_pb2
-from regraft.lowering.bindings import leaves
+from regraft.lowering.bindings import bound_leaves
 from regraft.lowering.graphs import embed
 
 FLOAT = tf.TensorSpec([], tf.float32)
@@ -72,7 +72,7 @@ def graph_of(payload):
 
 def in_session(payload, *arguments):
     message = computation_pb2.TensorFlow.FromString(payload)
-    names = [leaf.name for leaf in leaves(message.parameter)] if arguments else []
+    names = [leaf.name for leaf in bound_leaves(message.parameter)] if arguments else []
     with tf.Graph().as_default(), tf.compat.v1.Session() as session:
         inputs = [
             Batches(*each.rows).variant() if isinstance(each, Batches) else tf.constant(each)
@@ -83,7 +83,7 @@ def in_session(payload, *arguments):
         )
         if message.initialize_op:
             session.run(f"tff/{message.initialize_op}")
-        return session.run([f"tff/{leaf.name}" for leaf in leaves(message.result)])
+        return session.run([f"tff/{leaf.name}" for leaf in bound_leaves(message.result)])
 
 
 def traced(payload, *arguments):
