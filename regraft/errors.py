@@ -6,6 +6,20 @@ clauses keep working. They live apart from the core because mypyc cannot compile
 
 from typing import TYPE_CHECKING
 
+__all__ = [
+    "DivergenceError",
+    "ExecutionError",
+    "FileError",
+    "FormatError",
+    "InvalidValueError",
+    "LimitError",
+    "LoweringError",
+    "RegraftError",
+    "RewriteError",
+    "ScopeError",
+    "TypeMismatchError",
+]
+
 
 class RegraftError(Exception):
     """The base of every error of Regraft's."""
@@ -54,9 +68,9 @@ class UnknownNodeError(RegraftError, NotImplementedError):
 class RewriteError(RegraftError):
     """A rule raised, or broke what a rewrite must keep."""
 
-    def __init__(self, message: str, source: object = None) -> None:
+    def __init__(self, message: str, _source: object = None) -> None:
         super().__init__(message)
-        self.source = source  # The rule at fault, if there is just one.
+        self._source = _source  # The rule at fault, if there is just one.
 
 
 class RuleResultError(RewriteError, TypeError):

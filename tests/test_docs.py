@@ -1,29 +1,84 @@
-"""Runs the Python examples of the manual. The blocks of one page share their names."""
+"""Runs the examples of the manual: its Python, and its shell sessions.
 
+The blocks of a page share their names and their folder. Python whose first line is `# name.py` is
+also saved as that file, and its tests are run. In what a command prints, `...` stands for anything.
+"""
+
+import doctest
+import json
+import os
 import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
+from regraft.cli.json_values import to_json
+from tests.cases import case
 from tools.core import ROOT
 
-EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
-PAGES = [
-    page
-    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-    if EXAMPLE.search(page.read_text("utf-8"))
-]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+EXAMPLE = re.compile(r"^```(python|console)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+COMMAND = re.compile(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def run_python(source, place, names):
+    exec(compile(source, place, "exec"), names)
+    if file := re.match(r"\n*# (\w+\.py)\n", source):
+        Path(file[1]).write_text(source.lstrip(), "utf-8")
+        for test in re.findall(r"^def (test_\w+)", source, re.MULTILINE):
+            names[test]()
+
+
+def run_session(session):
+    for command, expected in COMMAND.findall(session):
+        if "| dot" in command and not shutil.which("dot"):
+            pytest.skip("Graphviz is not installed")
+        printed = subprocess.getoutput(command, encoding="utf-8")
+        matches = doctest.OutputChecker().check_output(expected.strip(), printed, doctest.ELLIPSIS)
+        assert matches, f"$ {command}\n{printed}"
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if EXAMPLE.search(page.read_text("utf-8"))],
+    ids=lambda page: page.name,
+)
 def test_the_examples_run(page, tmp_path, monkeypatch):
     (tmp_path / "tests").mkdir()
     for folder in ("tests/corpus", "examples"):
         (tmp_path / folder).symlink_to(ROOT / folder)
     monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    monkeypatch.delenv("TF_CPP_MIN_LOG_LEVEL")
     text, names = page.read_text("utf-8"), {"__name__": "example"}
     for example in EXAMPLE.finditer(text):
-        lines_before = "\n" * text.count("\n", 0, example.start(1))
-        exec(compile(lines_before + example[1], str(page), "exec"), names)
+        if example[1] == "console":
+            run_session(example[2])
+        else:
+            run_python("\n" * text.count("\n", 0, example.start(2)) + example[2], str(page), names)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_somewhere(page):
+    prose = re.sub(r"```.*?```|`.*?`", "", page.read_text("utf-8"), flags=re.DOTALL)
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_the_readme_gives_fedavg_the_argument_that_tff_was_given():
+    recorded = case("fedavg_adam_momentum")
+    argument = to_json(*recorded.runs[0].arguments, recorded.node.type_signature.parameter)
+    assert json.loads((ROOT / "examples/fedavg_round.json").read_text()) == json.loads(argument)
+    loss = recorded.runs[0].result["metrics"]["client_work"]["train"]["loss"]
+    assert f"TFF recorded a loss of {loss:.4f}" in (ROOT / "README.md").read_text("utf-8")
 
 
 def test_the_manual_shows_the_grammar_in_use():

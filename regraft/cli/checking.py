@@ -9,7 +9,7 @@ from rich.progress import BarColumn, Progress, TextColumn
 
 from regraft.ast import Node
 from regraft.cli import terminal
-from regraft.cli.passes import CATALOGUE, _import
+from regraft.cli.passes import CATALOGUE, look_up
 from regraft.errors import InvalidValueError
 from regraft.rewrite import Strategy
 from regraft.testing import Counterexample, LostFieldNames, NeverFired
@@ -70,7 +70,7 @@ def _counts(summary: Summary) -> str:
 
 
 def _strategies(target: str) -> list[tuple[str, Strategy]]:
-    found = CATALOGUE[target] if target in CATALOGUE else _import(target)
+    found = look_up(target)
     if not isinstance(found, ModuleType):
         if not callable(found):
             raise InvalidValueError(
@@ -87,6 +87,6 @@ def _strategies(target: str) -> list[tuple[str, Strategy]]:
     strategies = [(name, value) for name, value in members if isinstance(value, Strategy)]
     if not strategies:
         raise InvalidValueError(
-            f"the module {target} has no rules or strategies; name a callback as module:function"
+            f"the module {target} has no rules or strategies; name a callback as {target}:function"
         )
     return strategies

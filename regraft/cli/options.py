@@ -7,7 +7,10 @@ import typer
 
 from regraft.ast import Node, validate
 from regraft.ast.files import from_bytes, read_file, read_stream
-from regraft.errors import RegraftError
+from regraft.cli import terminal
+from regraft.errors import InvalidValueError, RegraftError
+from regraft.lowering.transformations.payloads import is_graph
+from regraft.rewrite import contains
 
 STANDARD_INPUT = "-"
 File = Annotated[
@@ -18,7 +21,7 @@ Clients = Annotated[
     typer.Option(metavar="N", min=0, help="The number of clients, if no argument tells it."),
 ]
 PASSES = typer.Option(
-    metavar="A,B", help="Passes to apply in order: catalogue names, or module:attribute."
+    metavar="A,B", help="Passes to apply in order: catalogue names, file.py:name or module:name."
 )
 Passes = Annotated[list[str] | None, PASSES]
 Verify = Annotated[
@@ -26,6 +29,9 @@ Verify = Annotated[
 ]
 Budget = Annotated[
     int | None, typer.Option(metavar="N", min=0, help="The most firings that a pass may take.")
+]
+AllowIO = Annotated[
+    bool, typer.Option("--allow-io", help="Let graphs use files and sockets, or call Python.")
 ]
 
 
@@ -44,3 +50,17 @@ def load(file: str) -> Node:
     except RegraftError as error:
         raise type(error)(f"cannot load {name}: {error}") from None
     return node
+
+
+def refuse_io(node: Node) -> None:
+    """What a command that runs a file's graphs does first, unless it is given --allow-io."""
+    if not contains(node, is_graph):
+        return
+    terminal.import_tensorflow_quietly()
+    from regraft.lowering.screening import reaching_ops
+
+    if ops := reaching_ops(node):
+        raise InvalidValueError(
+            f"the computation has ops that may use files or sockets, or call Python: "
+            f"{', '.join(ops)}. If you trust it, add --allow-io."
+        )

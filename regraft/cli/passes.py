@@ -1,19 +1,18 @@
 """The `--passes` option: finding passes by name, and applying them."""
 
-import contextlib
 import difflib
-import os
-import pkgutil
-import sys
-import traceback
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
+from types import ModuleType
 from typing import Any
 
 from regraft.ast import Node, validate
-from regraft.errors import InvalidValueError, RegraftError, RewriteError
+from regraft.cli.user_code import blamed, import_named, is_module
+from regraft.errors import InvalidValueError, RewriteError
 from regraft.lowering import transformations
 from regraft.rewrite import Strategy, Trace, bottom_up, passes, rules
-from regraft.rewrite.strategies import Rule
+from regraft.rewrite.recording import Recorder
+from regraft.rewrite.run import Watcher
+from regraft.rewrite.strategies import Rule, step_of
 
 Pass = Callable[[Node], object]
 
@@ -56,7 +55,10 @@ def apply_passes(
 ) -> Node:
     """Applies the passes once all of them are found. Only a strategy has a trace."""
     for name, rewrite in find_passes(lists):
-        node = apply_pass(name, rewrite, node, verify, budget, on_trace)
+        recorder = on_trace and recorder_for(rewrite)
+        node = apply_pass(name, rewrite, node, verify, budget, recorder)
+        if on_trace and recorder:
+            on_trace(name, recorder.trace(node))
     return node
 
 
@@ -66,25 +68,27 @@ def apply_pass(
     node: Node,
     verify: bool = False,
     budget: int | None = None,
-    on_trace: Callable[[str, Trace], None] | None = None,
+    watcher: Watcher | None = None,
 ) -> Node:
-    with _blamed(f"pass {name} failed"):
-        if not isinstance(rewrite, Strategy):
-            result = rewrite(node)
-        elif on_trace is None:
-            result = rewrite(node, verify=verify, budget=budget)
+    with blamed(f"pass {name} failed"):
+        if isinstance(rewrite, Strategy):
+            result: object = rewrite._run(node, [watcher] if watcher else [], budget, verify)
         else:
-            trace = rewrite.trace(node, verify=verify, budget=budget)
-            on_trace(name, trace)
-            result = trace.result
+            result = rewrite(node)
         if not isinstance(result, Node):
             raise RewriteError(f"it returned {type(result).__name__}, not a node")
         validate(result)
     return result
 
 
+def recorder_for(rewrite: Pass) -> Recorder | None:
+    return Recorder(step_of(rewrite)) if isinstance(rewrite, Strategy) else None
+
+
 def _find(name: str) -> Pass:
-    found = _import(name) if ":" in name else _look_up(name)
+    found = look_up(name)
+    if isinstance(found, ModuleType):
+        raise InvalidValueError(f"{name} is a whole module; name a pass in it, as {name}:name")
     if not callable(found):
         raise InvalidValueError(
             f"{name} is not a rule, a strategy or a function: it is of class {type(found).__name__}"
@@ -92,43 +96,14 @@ def _find(name: str) -> Pass:
     return bottom_up(found) if isinstance(found, Rule) else found
 
 
-def _look_up(name: str) -> Any:
+def look_up(name: str) -> Any:
+    """A name of the catalogue, or else the user's own code."""
     if name in CATALOGUE:
         return CATALOGUE[name]
+    if ":" in name or "." in name or is_module(name):
+        return import_named(name)
     close = difflib.get_close_matches(name, CATALOGUE, n=1)
     hint = f"did you mean {close[0]}?" if close else "`regraft passes` lists them."
     raise InvalidValueError(
-        f"no pass is named {name!r}; {hint} Name one of your own as module:attribute."
+        f"no pass is named {name!r}; {hint} Name one of your own as file.py:name."
     )
-
-
-def _import(name: str) -> Any:
-    if os.getcwd() not in sys.path:
-        sys.path.insert(0, os.getcwd())
-    module = name.partition(":")[0]
-    if module.endswith(".py") and os.path.isfile(module):
-        raise InvalidValueError(f"cannot load pass {name}: name the module, without .py")
-    with _blamed(f"cannot load pass {name}"):
-        return pkgutil.resolve_name(name)
-
-
-@contextlib.contextmanager
-def _blamed(context: str) -> Iterator[None]:
-    """Turns whatever a user's code raises into one error, with its line but no traceback."""
-    try:
-        yield
-    except RewriteError as error:
-        raise RewriteError(f"{context}: {error}") from error
-    except (Exception, SystemExit) as error:
-        kind = "" if isinstance(error, RegraftError) else f"{type(error).__name__}: "
-        raise RewriteError(f"{context}: {kind}{error}{_users_line(error)}") from error
-
-
-def _users_line(error: BaseException) -> str:
-    """The last place in the traceback that is neither Regraft's nor the standard library's."""
-    place = ""
-    for frame, line in traceback.walk_tb(error.__traceback__):
-        package = frame.f_globals.get("__name__", "regraft").partition(".")[0]
-        if package != "regraft" and package not in sys.stdlib_module_names:
-            place = f" ({frame.f_code.co_filename}, line {line})"
-    return place

@@ -18,7 +18,9 @@ from regraft.rewrite import passes, rules
 from tests.cases import case
 
 OWN_PASSES = """
+import os
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 from regraft import bottom_up, rule
 from regraft.ast import Block, Lambda, Literal, Reference
@@ -161,7 +163,10 @@ def test_verify_and_budget_name_the_rule(error):
         ("simplify,", "no pass is named ''"),
         ("absent:thing", "No module named 'absent'"),
         ("own:absent", "no attribute 'absent'"),
-        ("own.py:double", "without .py"),
+        ("own.py", "name a pass in it"),
+        ("absent.py:double", "absent.py:double: there is no such file"),
+        ("own.py:absent", "no attribute 'absent'"),
+        ("raising.py:thing", "raising.py, line 2"),
         ("own:number", "not a rule, a strategy or a function"),
         ("own:crashing", "division by zero"),
         ("own:exiting", "SystemExit"),
@@ -176,6 +181,28 @@ def test_a_bad_pass_is_named_and_nothing_is_written(error, names, message):
     Path("raising.py").write_text("\nraise KeyError('k')")
     assert message in error("opt", "five.pb", "--passes", names, "-o", "out.pb")
     assert not Path("out.pb").exists()
+
+
+@pytest.mark.parametrize("file", ["own.py", "my rules/v1.2-new.py", "types.py"])
+def test_a_pass_can_be_named_by_its_file(output, file):
+    Path(file).parent.mkdir(exist_ok=True)
+    Path(file).write_text(OWN_PASSES)
+    assert "x=10" in output("opt", "five.pb", "--passes", f"{file}:double")
+
+
+def test_a_file_of_passes_finds_the_modules_beside_it(output):
+    Path("compiler").mkdir()
+    Path("own.py").rename("compiler/own.py")
+    Path("compiler/main.py").write_text("from own import double")
+    assert "x=10" in output("opt", "five.pb", "--passes", "compiler/main.py:double")
+
+
+def test_a_pipe_is_written_to_and_not_replaced(output):
+    os.mkfifo("out.rg")
+    with open(os.open("out.rg", os.O_RDONLY | os.O_NONBLOCK)) as pipe:
+        output("opt", "five.pb", "-o", "out.rg")
+        assert regraft.parse(pipe.read()) == regraft.load("five.pb")
+    assert Path("out.rg").is_fifo()
 
 
 @pytest.mark.parametrize("command", [["show"], ["opt"], ["run"], ["export", "model"]])

@@ -250,3 +250,13 @@ def test_it_follows_the_colour_scheme_until_told_otherwise(explore):
     assert is_dark()
     page.click("#theme")
     assert not is_dark()
+
+
+def test_a_failing_pass_is_shown_up_to_its_last_firing(explore):
+    there = rule(Literal)(lambda node: lit(1 - node.value))
+    page = explore("<0>", Pipeline("</pre>", regraft.fixpoint(bottom_up(there))))
+    assert "fixpoint is in a cycle" in text(page, "#failure")
+    position, total = text(page, "#counter").split(" of ")
+    assert position == total and sorted(sides(page)) == ["0", "1"]
+    assert [row[0] for row in cells(page, "stages")][:3] == ["All passes", "own", "</pre>"]
+    assert explore().is_hidden("#failure")

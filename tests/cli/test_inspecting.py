@@ -69,10 +69,12 @@ def test_a_rule_of_two_passes_has_one_row(invoke):
     assert [row["firings"] for row in rows] == [5]
 
 
-def test_a_failure_leaves_the_old_page(invoke):
+def test_a_failure_leaves_the_old_page_and_gets_one_of_its_own(invoke):
     Path("trace.html").write_text("old")
     status, _, err = invoke("explain", "sums.rg", "--passes", "mine:crashing")
     assert status == 1 and "ZeroDivisionError" in err and Path("trace.html").read_text() == "old"
+    assert "trace.failed.html shows" in err
+    assert "ZeroDivisionError" in data_of("trace.failed.html")["failure"]
     status, _, err = invoke("explain", "sums.rg", "-o", "missing/trace.html")
     assert status == 1 and "cannot write missing/trace.html" in err
     assert invoke("explain", "sums.rg", "-o", "sums.rg")[0] == 2

@@ -1,4 +1,4 @@
-"""Which graphs `regraft run` refuses without --allow-io."""
+"""Which graphs the command line refuses without --allow-io."""
 
 import sys
 
@@ -6,8 +6,10 @@ import pytest
 import tensorflow as tf
 
 import regraft
+from regraft.ast import Call, Lambda, Struct
 from regraft.cli import main
 from regraft.lowering.screening import reaching_ops
+from regraft.lowering.transformations import optimize_graph
 from regraft.rewrite import bottom_up, rules
 from tests.cases import NAMES, case
 
@@ -60,20 +62,35 @@ HARMLESS = [
 def test_what_reaches_outside_is_found_and_never_folded(op):
     node = regraft.tf_computation(GRAPHS[op]).node
     assert op in reaching_ops(node)
-    call = regraft.ast.Call(node)
+    call = Call(node)
     assert bottom_up(rules.fold_compiled_calls)(call) is call
+
+
+def test_optimizing_a_graph_reads_no_file(tmp_path):
+    path = str(tmp_path / "secret")
+    (tmp_path / "secret").write_bytes(b"hush-hush-hu")
+
+    def read():
+        mapped = tf.raw_ops.ImmutableConst(dtype=tf.uint8, shape=[12], memory_region_name=path)
+        return tf.strings.strip(tf.io.read_file(path)), tf.reverse(mapped + 0, [0])[::-1]
+
+    assert b"hush-hush" not in optimize_graph(regraft.tf_computation(read).node).payload
 
 
 def test_what_stays_inside_is_not():
     nodes = [regraft.tf_computation(each).node for each in HARMLESS]
-    assert reaching_ops(regraft.ast.Struct([*nodes, *(case(name).node for name in NAMES)])) == []
+    assert reaching_ops(Struct([*nodes, *(case(name).node for name in NAMES)])) == []
 
 
-def test_run_needs_allow_io(tmp_path, monkeypatch, capfd):
+@pytest.mark.parametrize(
+    "command", [["run"], ["check", "call_to_block", "--max-examples", "1", "--example"]]
+)
+def test_what_runs_a_file_needs_allow_io(command, tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
-    regraft.save(regraft.tf_computation(GRAPHS["WriteFile"]).node, "writes.pb")
+    call = Call(regraft.tf_computation(GRAPHS["WriteFile"]).node)
+    regraft.save(Call(Lambda(None, None, call)), "writes.pb")
     for options, status in ([], 1), (["--allow-io"], 0):
         with pytest.raises(SystemExit) as stop:
-            main(["run", "writes.pb", *options])
+            main([*command, "writes.pb", *options])
         assert (stop.value.code, (tmp_path / "x").exists()) == (status, not status)
     assert "WriteFile. If you trust it, add --allow-io." in capfd.readouterr().err

@@ -1,6 +1,6 @@
 """The commands that examine passes: `check`, `bench`, `explain` and `why-not`."""
 
-import functools
+import contextlib
 from pathlib import Path
 from typing import Annotated
 
@@ -13,15 +13,17 @@ from regraft.cli.explorer.page import build_page
 from regraft.cli.options import (
     PASSES,
     STANDARD_INPUT,
+    AllowIO,
     Budget,
     File,
     Passes,
     Verify,
     load,
+    refuse_io,
 )
 from regraft.cli.passes import Pass, apply_pass, find_passes
 from regraft.cli.timing import generated, time_passes
-from regraft.errors import InvalidValueError
+from regraft.errors import FileError, InvalidValueError, RewriteError
 from regraft.rewrite import Strategy
 from regraft.rewrite.inquiring import Inquiry
 from regraft.rewrite.steps import RuleStep, rule_steps
@@ -31,7 +33,9 @@ from regraft.rewrite.strategies import step_of
 def check(
     targets: Annotated[
         list[str],
-        typer.Argument(metavar="RULE...", help="module:attribute, a module, or a catalogue name."),
+        typer.Argument(
+            metavar="RULE...", help="A file or module, perhaps with :name; or a catalogue name."
+        ),
     ],
     example: Annotated[
         list[str] | None, typer.Option(metavar="FILE", help="A program on which the rules fire.")
@@ -40,11 +44,15 @@ def check(
         int | None, typer.Option(metavar="N", min=1, help="How many programs to have rewritten.")
     ] = None,
     seed: Annotated[int | None, typer.Option(metavar="N", help="Repeats a search.")] = None,
+    allow_io: AllowIO = False,
 ) -> None:
     """Test that rules keep the meaning of generated programs."""
     from regraft.cli.checking import check_all  # It imports Hypothesis.
 
-    if not check_all(targets, list(map(load, example or [])), max_examples, seed):
+    examples = list(map(load, example or []))
+    for node in () if allow_io else examples:
+        refuse_io(node)
+    if not check_all(targets, examples, max_examples, seed):
         raise typer.Exit(1)
 
 
@@ -83,6 +91,12 @@ def explain(
     with terminal.stdout_reserved():
         history = record(node, passes or [], verify, budget)
     page, omissions = build_page("standard input" if file == STANDARD_INPUT else file, history)
+    if history.failure is not None:
+        beside = output.parent / f"{output.stem}.failed.html"
+        with contextlib.suppress(FileError):  # The pass's failure is the one to report.
+            write_atomically(beside, page.encode())
+            raise RewriteError(f"{history.failure}\n{beside} shows the firings up to there.")
+        raise history.failure
     write_atomically(output, page.encode())
     count = len(history.firings)
     summary = (
@@ -95,7 +109,7 @@ def why_not(
     rule: Annotated[
         str,
         typer.Argument(
-            metavar="RULE", help="module:attribute, or a rule's name in the passes or catalogue."
+            metavar="RULE", help="file.py:name, or a rule's name in the passes or catalogue."
         ),
     ],
     file: File,
@@ -109,14 +123,8 @@ def why_not(
         found = find_passes(passes or [rule])
         inquiry = Inquiry(_find_rule(rule, found))
         for name, rewrite in found:
-            before = node
-            if isinstance(rewrite, Strategy):
-                run = functools.partial(
-                    rewrite._run, watchers=[inquiry], budget=budget, verify=verify
-                )
-                node = apply_pass(name, run, node)
-            else:
-                node = apply_pass(name, rewrite, node)
+            before, node = node, apply_pass(name, rewrite, node, verify, budget, inquiry)
+            if not isinstance(rewrite, Strategy):
                 inquiry.changed(name, before, node)
         report = inquiry.report(start, node)
     terminal.print_result(str(report))
@@ -127,7 +135,7 @@ def _find_rule(name: str, passes: list[tuple[str, Pass]]) -> RuleStep:
     named = [step for step in used if step.source.name == name]
     if len(named) > 1:
         places = ", ".join(step.source.place for step in named)
-        raise InvalidValueError(f"several rules are named {name} ({places}); use module:attribute")
+        raise InvalidValueError(f"several rules are named {name} ({places}); use file.py:name")
     steps = named or [step for _, each in find_passes([name]) for step in _rules_in(each)]
     if len(steps) != 1:
         choices = ", ".join(step.source.name for step in steps)

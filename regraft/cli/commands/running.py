@@ -6,14 +6,16 @@ from typing import Annotated, Any
 import typer
 
 import regraft
-from regraft.ast import FunctionType, Node, Type
+from regraft.ast import Type
 from regraft.ast.limits import require_signature
+from regraft.ast.nodes import signature_of
 from regraft.ast.printing import abridged
 from regraft.cli import terminal
 from regraft.cli.clusters import connected
 from regraft.cli.json_values import from_json, to_json
 from regraft.cli.options import (
     STANDARD_INPUT,
+    AllowIO,
     Budget,
     Clients,
     File,
@@ -21,6 +23,7 @@ from regraft.cli.options import (
     Verify,
     load,
     read,
+    refuse_io,
 )
 from regraft.cli.passes import apply_passes
 from regraft.errors import InvalidValueError
@@ -37,9 +40,7 @@ def run(
     passes: Passes = None,
     verify: Verify = False,
     budget: Budget = None,
-    allow_io: Annotated[
-        bool, typer.Option("--allow-io", help="Let graphs use files and sockets, or call Python.")
-    ] = False,
+    allow_io: AllowIO = False,
     cluster: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Run the clients on this Dask scheduler.")
     ] = None,
@@ -57,16 +58,14 @@ def run(
     node = load(file)
     with terminal.stdout_reserved():
         node = apply_passes(node, passes or [], verify, budget)
-        signature = node.type_signature
-        if not isinstance(signature, FunctionType):
-            signature = FunctionType(None, signature)
+        signature = signature_of(node)
         require_signature(signature)
         # Read first, so that a mistake is reported without the wait for TensorFlow.
         arguments = _read_arguments(signature.parameter, arg, arg_file)
         with connected(cluster, workers) as client:
             terminal.import_tensorflow_quietly()
             if not allow_io:
-                _refuse_io(node)
+                refuse_io(node)
             result = regraft.lower(node, num_clients=clients, cluster=client)(*arguments)
     terminal.print_result(to_json(result, signature.result))
 
@@ -84,16 +83,6 @@ def _read_arguments(parameter: Type | None, text: str | None, file: str | None) 
         )
     data, name = read(file)
     return [from_json(data, parameter, name)]
-
-
-def _refuse_io(node: Node) -> None:
-    from regraft.lowering.screening import reaching_ops  # It imports TensorFlow.
-
-    if ops := reaching_ops(node):
-        raise InvalidValueError(
-            f"the computation has ops that may use files or sockets, or call Python: "
-            f"{', '.join(ops)}. If you trust it, add --allow-io."
-        )
 
 
 def export(

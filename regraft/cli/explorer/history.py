@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from regraft.ast import Node
-from regraft.cli.passes import apply_pass, find_passes
+from regraft.cli.passes import apply_pass, find_passes, recorder_for
+from regraft.errors import RewriteError
 from regraft.rewrite import Trace
 from regraft.rewrite.recording import Firing, RuleRecord, StageRecord
 from regraft.rewrite.run import Source
@@ -20,6 +21,7 @@ class History:
     stages: list[StageRecord] = field(default_factory=list)
     firings: list[Firing] = field(default_factory=list)
     rules: dict[Source, RuleRecord] = field(default_factory=dict)
+    failure: RewriteError | None = None  # Of the last stage, which then counts as changing nothing.
 
     def add(self, name: str, result: Node, seconds: float, trace: Trace | None) -> None:
         first = len(self.firings)
@@ -60,8 +62,13 @@ def _worth_showing(stages: Sequence[StageRecord]) -> list[StageRecord]:
 def record(node: Node, lists: Sequence[str], verify: bool, budget: int | None) -> History:
     history = History(node, node)
     for name, rewrite in find_passes(lists):
-        traces: dict[str, Trace] = {}
-        start = time.perf_counter()
-        result = apply_pass(name, rewrite, history.result, verify, budget, traces.__setitem__)
-        history.add(name, result, time.perf_counter() - start, traces.get(name))
+        recorder, start = recorder_for(rewrite), time.perf_counter()
+        try:
+            node = apply_pass(name, rewrite, node, verify, budget, recorder)
+        except RewriteError as error:
+            history.failure = error
+        seconds = time.perf_counter() - start
+        history.add(name, node, seconds, recorder.trace(node) if recorder else None)
+        if history.failure:
+            break
     return history

@@ -265,12 +265,14 @@ function start() {
   say("totals", `${nodes(before)} → ${nodes(after)} · ${counted(data.firingCount, "firing")} · ${milliseconds(seconds)} ms`);
   say("omissions", data.omissions.join(" "));
   byId("omissions").hidden = data.omissions.length === 0;
+  say("failure", data.failure ?? "");
+  byId("failure").hidden = !data.failure;
   const ruler = byId("before").appendChild(element("span", "", "x".repeat(100)));
   options.letterWidth = ruler.getBoundingClientRect().width / 100 || 8;
   drawTables();
   listen();
   filter(null);
-  show(firings[0] ?? stages[0]);
+  show(firings.at(data.failure ? -1 : 0) ?? stages[0]);
 }
 
 start();

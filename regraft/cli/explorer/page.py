@@ -44,6 +44,7 @@ def build_page(title: str, history: History) -> tuple[str, list[str]]:
     data = {
         "title": escape(title),
         "omissions": omissions,
+        "failure": history.failure and escape(str(history.failure)),
         "whole": whole,
         "firingCount": len(history.firings),
         "stages": stages,

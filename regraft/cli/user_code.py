@@ -1,0 +1,76 @@
+"""The user's own Python: importing what the command line names, and reporting what it raises."""
+
+import contextlib
+import importlib.util
+import operator
+import os
+import pkgutil
+import sys
+import traceback
+from collections.abc import Iterator
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from regraft.errors import MissingFileError, RegraftError, RewriteError
+
+
+def import_named(name: str) -> Any:
+    """What `module`, `module:attribute`, `file.py` or `file.py:attribute` stands for."""
+    file, attribute = (name, "") if name.endswith(".py") else name.rpartition(":")[::2]
+    with blamed(f"cannot load pass {name}"):
+        if not file.endswith(".py"):
+            _search_first(os.getcwd())
+            return pkgutil.resolve_name(name)
+        module = _import_file(Path(file).resolve())
+        return operator.attrgetter(attribute)(module) if attribute else module
+
+
+def is_module(name: str) -> bool:
+    _search_first(os.getcwd())
+    return name.isidentifier() and (name in sys.modules or bool(importlib.util.find_spec(name)))
+
+
+def _import_file(path: Path) -> ModuleType:
+    """Runs a file once. As a script does, it finds the modules that lie beside it."""
+    if not path.is_file():
+        raise MissingFileError("there is no such file")
+    _search_first(str(path.parent))
+    name = str(path)  # Not its stem, which may be that of another module, such as `types`.
+    if name not in sys.modules:
+        spec = importlib.util.spec_from_file_location(name, path)
+        assert spec is not None and spec.loader is not None
+        sys.modules[name] = importlib.util.module_from_spec(spec)
+        try:
+            spec.loader.exec_module(sys.modules[name])
+        except BaseException:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]
+
+
+def _search_first(folder: str) -> None:
+    if folder not in sys.path:
+        sys.path.insert(0, folder)
+
+
+@contextlib.contextmanager
+def blamed(context: str) -> Iterator[None]:
+    """Turns whatever a user's code raises into one error, with its line but no traceback."""
+    try:
+        yield
+    except RewriteError as error:
+        raise RewriteError(f"{context}: {error}") from error
+    except (Exception, SystemExit) as error:
+        kind = "" if isinstance(error, RegraftError) else f"{type(error).__name__}: "
+        raise RewriteError(f"{context}: {kind}{error}{_users_line(error)}") from error
+
+
+def _users_line(error: BaseException) -> str:
+    """The last place in the traceback that is neither Regraft's nor the standard library's."""
+    place = ""
+    for frame, line in traceback.walk_tb(error.__traceback__):
+        package = frame.f_globals.get("__name__", "regraft").partition(".")[0]
+        if package != "regraft" and package not in sys.stdlib_module_names:
+            place = f" ({frame.f_code.co_filename}, line {line})"
+    return place
