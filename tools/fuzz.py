@@ -1,7 +1,7 @@
 """Feeds damaged files to the .pb reader and the text parser: `python -m tools.fuzz`.
 
 Each input must load or raise a `RegraftError`, within caps on time and memory (Linux). One that
-loads must also print, simplify, and survive both formats. Hypothesis finds and shrinks the inputs.
+loads must also print, be rewritten, and survive both formats. Hypothesis finds and shrinks the inputs.
 """
 
 import argparse
@@ -25,6 +25,7 @@ from regraft.rewrite import passes
 from regraft.testing.choices import Seeded
 from regraft.testing.generators import program
 from regraft.testing.terms import Hints
+from tools.core import ROOT
 
 SECONDS, BYTES = 10, 2 << 30
 _EXTREMES = [0, 1, -1, 2, 65, 2**31 - 1, -(2**31), 2**40, 2**63 - 1]
@@ -52,8 +53,12 @@ _TYPED = [
 
 @functools.cache
 def _programs() -> list[Any]:
-    choices = Seeded(0)
-    return [program(choices, Hints(), word, 12) for word in [None] * 30 + sorted(SIGNATURES)]
+    """Generated programs, and those of TFF's that are small."""
+    choices, files = Seeded(0), sorted(ROOT.glob("tests/corpus/*/computation.pb"))
+    return [
+        *(program(choices, Hints(), word, 12) for word in [None] * 30 + sorted(SIGNATURES)),
+        *(regraft.load(file) for file in files if file.stat().st_size < 2_500),
+    ]
 
 
 def _edited(items: list[Any], edits: list[tuple[int, int, Any]]) -> list[Any]:
@@ -124,7 +129,7 @@ def outcome(data: bytes, name: str) -> str:
         return type(error).__name__
     assert regraft.parse(regraft.to_text(node)) == node
     with contextlib.suppress(regraft.RegraftError):
-        str(node), passes.simplify(node)
+        str(node), passes.simplify(node), passes.optimize(node)
         assert regraft.from_proto(writing.to_bytes(node)) == node
     return "loaded"
 

@@ -1,5 +1,6 @@
 """Constant tensors: checking a Python or NumPy value against a tensor type."""
 
+import reprlib
 from typing import Any, Final
 
 import numpy as np
@@ -114,6 +115,8 @@ def _describe(value: object) -> str:
         return str(value.dtype) if dtype is None else str(TensorType(dtype, value.shape))
     if isinstance(value, bool | float | complex) or (isinstance(value, int) and abs(value) < 1e30):
         return f"the {type(value).__name__} {value!r}"
+    if isinstance(value, str | bytes):
+        return f"the text {reprlib.repr(value)}"
     return "None" if value is None else f"a value of class {type(value).__name__}"
 
 

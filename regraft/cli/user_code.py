@@ -5,9 +5,11 @@ import importlib.util
 import operator
 import os
 import pkgutil
+import re
 import sys
 import traceback
 from collections.abc import Iterator
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -17,13 +19,13 @@ from regraft.errors import MissingFileError, RegraftError, RewriteError
 
 def import_named(name: str) -> Any:
     """What `module`, `module:attribute`, `file.py` or `file.py:attribute` stands for."""
-    file, attribute = (name, "") if name.endswith(".py") else name.rpartition(":")[::2]
+    in_file = re.fullmatch(r"(.+\.py)(?::(.*))?", name, re.IGNORECASE)
     with blamed(f"cannot load pass {name}"):
-        if not file.endswith(".py"):
+        if in_file is None:
             _search_first(os.getcwd())
             return pkgutil.resolve_name(name)
-        module = _import_file(Path(file).resolve())
-        return operator.attrgetter(attribute)(module) if attribute else module
+        module = _import_file(Path(in_file[1]).resolve())
+        return operator.attrgetter(in_file[2])(module) if in_file[2] else module
 
 
 def is_module(name: str) -> bool:
@@ -38,7 +40,7 @@ def _import_file(path: Path) -> ModuleType:
     _search_first(str(path.parent))
     name = str(path)  # Not its stem, which may be that of another module, such as `types`.
     if name not in sys.modules:
-        spec = importlib.util.spec_from_file_location(name, path)
+        spec = importlib.util.spec_from_loader(name, SourceFileLoader(name, name))
         assert spec is not None and spec.loader is not None
         sys.modules[name] = importlib.util.module_from_spec(spec)
         try:

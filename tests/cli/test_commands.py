@@ -183,7 +183,7 @@ def test_a_bad_pass_is_named_and_nothing_is_written(error, names, message):
     assert not Path("out.pb").exists()
 
 
-@pytest.mark.parametrize("file", ["own.py", "my rules/v1.2-new.py", "types.py"])
+@pytest.mark.parametrize("file", ["own.py", "my rules/v1.2-new.py", "types.py", "LOUD.PY"])
 def test_a_pass_can_be_named_by_its_file(output, file):
     Path(file).parent.mkdir(exist_ok=True)
     Path(file).write_text(OWN_PASSES)
