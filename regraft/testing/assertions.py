@@ -12,7 +12,8 @@ def assert_rewrites(strategy: Subject, before: Node | str, after: Node | str) ->
     """The strategy turns `before` into `after`, up to renaming. A rule is applied bottom-up."""
     __tracebackhide__ = True
     strategy = as_strategy(strategy)
-    given, expected, result = _applied(strategy, before, after)
+    given, expected = _parsed(before), _parsed(after)
+    result = _applied(strategy, given)
     if not alpha_equal(result, expected) or result is given:
         rows = [("before", given), ("expected", expected), ("got", result)]
         what = "did not fire" if result is given else "gave another result"
@@ -23,16 +24,20 @@ def assert_unchanged(strategy: Subject, term: Node | str) -> None:
     """The strategy leaves `term` alone. A rule is applied bottom-up."""
     __tracebackhide__ = True
     strategy = as_strategy(strategy)
-    given, _, result = _applied(strategy, term, term)
+    given = _parsed(term)
+    result = _applied(strategy, given)
     if result is not given:
         rows = [("before", given), ("after", result)]
         raise AssertionError(_message(f"{strategy.name} should not have fired", rows))
 
 
-def _applied(strategy: Strategy, *terms: Node | str) -> tuple[Node, Node, Node]:
-    given, expected = (parse(term) if isinstance(term, str) else term for term in terms)
+def _parsed(term: Node | str) -> Node:
+    return parse(term) if isinstance(term, str) else term
+
+
+def _applied(strategy: Strategy, given: Node) -> Node:
     validate(given, allow_free=True)
-    return given, expected, everywhere(strategy)(given)
+    return everywhere(strategy)(given)
 
 
 def _message(title: str, rows: list[tuple[str, Node]]) -> str:

@@ -173,7 +173,10 @@ def _difference_in_draws(
     unpaired = list(news)
     for probe in olds:
         twin = next((other for other in unpaired if agree(probe.result, other.result)), None)
-        unpaired.remove(twin) if twin else unpaired.append(probe)
+        if twin is None:
+            unpaired.append(probe)
+        else:
+            unpaired.remove(twin)
     if not unpaired:
         return None
     for program, side in zip((before, after), runs, strict=True):

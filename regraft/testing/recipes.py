@@ -84,7 +84,7 @@ def _of(*kinds: str) -> Callable[[Type], bool]:
     return test
 
 
-is_numeric, _floats, _integers = _of("integer", "float"), _of("float"), _of("integer")
+_numeric, _floats, _integers = _of("integer", "float"), _of("float"), _of("integer")
 _addable, _known = _of("integer", "float", "string"), _of("integer", "float", "string", "bool")
 
 
@@ -219,8 +219,8 @@ def _thunk(_: "Terms", wanted: FederatedType, names: "Names") -> list[Argument]:
 
 
 RECIPES: dict[str, Recipe] = {
-    "generic_plus": Recipe(8, lambda t: _addable(t) or _clients(is_numeric)(t), _operands),
-    "generic_multiply": Recipe(4, is_numeric, _operands),
+    "generic_plus": Recipe(8, lambda t: _addable(t) or _clients(_numeric)(t), _operands),
+    "generic_multiply": Recipe(4, _numeric, _operands),
     "generic_divide": Recipe(2, _floats, _operands),
     "generic_zero": Recipe(1, _known, None),
     "federated_map": Recipe(16, _clients(), _mapping(all_equal=False)),
@@ -235,9 +235,9 @@ RECIPES: dict[str, Recipe] = {
     "federated_eval_at_server": Recipe(2, _server(), _thunk),
     "federated_zip_at_clients": Recipe(16, _clients(_is_struct), _zipping),
     "federated_zip_at_server": Recipe(16, _server(_is_struct), _zipping),
-    "federated_sum": Recipe(8, _server(is_numeric), _reducing),
-    "federated_min": Recipe(2, _server(is_numeric), _reducing),
-    "federated_max": Recipe(2, _server(is_numeric), _reducing),
+    "federated_sum": Recipe(8, _server(_numeric), _reducing),
+    "federated_min": Recipe(2, _server(_numeric), _reducing),
+    "federated_max": Recipe(2, _server(_numeric), _reducing),
     "federated_mean": Recipe(5, _server(_floats), _reducing),
     "federated_weighted_mean": Recipe(
         4,
@@ -257,7 +257,7 @@ RECIPES: dict[str, Recipe] = {
     "federated_secure_select": Recipe(10, _clients(_is_sequence), _selecting),
     "sequence_map": Recipe(20, _is_sequence, _sequence_mapping),
     "sequence_reduce": Recipe(1, _is_data, _folding),
-    "sequence_sum": Recipe(1, is_numeric, lambda _, t, names: [SequenceType(t)]),
+    "sequence_sum": Recipe(1, _numeric, lambda _, t, names: [SequenceType(t)]),
     "switch": Recipe(1, _is_data, _switching),
 }
 

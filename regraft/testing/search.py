@@ -13,7 +13,7 @@ from typing import Protocol
 
 from regraft.ast import Node
 from regraft.ast.bindings import bound_names
-from regraft.ast.term import distinct
+from regraft.rewrite import walk
 from regraft.rewrite.run import Source, Watcher
 from regraft.rewrite.steps import Step, rule_steps
 from regraft.testing.choices import Choices
@@ -221,4 +221,4 @@ def _is_shipped(rule: Source) -> bool:
 
 
 def _names_bound_in(node: Node) -> set[str]:
-    return {name for part in distinct(node, Node.children) for name in bound_names(part)}
+    return {name for part in walk(node) for name in bound_names(part)}

@@ -37,7 +37,7 @@ def switch(index: Any, functions: Iterable[Branch], argument: Any) -> Any:
     if tf.is_symbolic_tensor(index):
         return _emit_switch(_as_index(index), branches, argument)
     branch = branches[_known_index(index, len(branches))]
-    return branch(argument) if tf.executing_eagerly() else _call_in_graph(branch, argument)
+    return branch(argument) if tf.executing_eagerly() else _trace_branch(branch, argument)
 
 
 def random_choice(
@@ -115,7 +115,7 @@ def _as_index(index: tf.Tensor) -> tf.Tensor:
     return index if index.shape.rank == 0 else tf.ensure_shape(index, [])
 
 
-def _call_in_graph(branch: Branch, argument: Any) -> Any:
+def _trace_branch(branch: Branch, argument: Any) -> Any:
     """All branches are traced, so each gets containers of its own, which it may change."""
     return with_autograph(branch)(tf.nest.map_structure(lambda leaf: leaf, argument))
 
@@ -124,11 +124,11 @@ def _emit_switch(index: tf.Tensor, branches: tuple[Branch, ...], argument: Any) 
     known = tf.get_static_value(index)
     # An index out of range is left to fail when it runs, which under a `tf.cond` may be never.
     if known is not None and 0 <= known < len(branches):
-        return _call_in_graph(branches[int(known)], argument)
+        return _trace_branch(branches[int(known)], argument)
     forms: list[Any] = []
 
     def run(position: int) -> Any:
-        result = _call_in_graph(branches[position], argument)
+        result = _trace_branch(branches[position], argument)
         forms.append(tf.nest.map_structure(functools.partial(_kind_of_result, position), result))
         if forms[-1] != forms[0]:
             raise TypeMismatchError(

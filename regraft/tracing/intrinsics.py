@@ -20,7 +20,7 @@ from regraft.ast.placements import PlacementLiteral, as_placement
 from regraft.ast.specs import to_type
 from regraft.errors import TypeMismatchError
 from regraft.lowering.symbolic import type_of
-from regraft.tracing.signatures import convention_for, signature_of
+from regraft.tracing.signatures import convention_for, python_signature
 from regraft.tracing.traces import current_trace
 from regraft.tracing.trees import trace_tree
 from regraft.tracing.values import Value, map_placed, member_of, record, to_node, to_placed
@@ -170,7 +170,7 @@ def _element_of(sequence: Node, uri: str) -> Type:
 
 def _map_traced(body: Callable[[Value], Value], value: Any) -> Value:
     placed = to_placed(value, "a sequence intrinsic")
-    function = trace_tree(body, convention_for(signature_of(body), [member_of(placed)]))
+    function = trace_tree(body, convention_for(python_signature(body), [member_of(placed)]))
     return record(map_placed(function, placed))
 
 

@@ -29,7 +29,7 @@ def innermost(function: Any) -> Any:
     if len(traces) == 1:
         defaults = function.function_spec.default_values
         for name, value in bind(
-            signature_of(function), *traces[0].structured_input_signature
+            python_signature(function), *traces[0].structured_input_signature
         ).items():
             if not _has_specs(value) and (name not in defaults or value != defaults[name]):
                 return traces[0]
@@ -43,7 +43,7 @@ def name_of(function: Any) -> str:
     return name.strip("<>")
 
 
-def signature_of(function: Callable[..., Any]) -> Signature:
+def python_signature(function: Callable[..., Any]) -> Signature:
     if isinstance(function, _CONCRETE):
         # The arguments that were Python values when it was traced are fixed, and can be left out.
         found = function.function_type.parameters
@@ -80,7 +80,7 @@ def own_convention(function: Any, signature: Signature) -> Convention | None:
     elif signature.parameters.keys() <= _fixed_keywords(function):
         types = {}
     elif isinstance(function, functools.partial) and isinstance(function.func, _TF_FUNCTION):
-        whole = own_convention(function.func, signature_of(function.func))
+        whole = own_convention(function.func, python_signature(function.func))
         unfixed = signature.parameters.keys() - _fixed_keywords(function)
         if whole is not None:
             types = {slot: each for slot, each in whole.types().items() if slot in unfixed}

@@ -56,7 +56,7 @@ class Value:
         return f"<traced {self.type_signature}>"
 
     def __getattr__(self, name: str) -> "Value":
-        if name in Value.__slots__ or name not in getattr(_member(self), "names", ()):
+        if name in Value.__slots__ or name not in getattr(member_of(self), "names", ()):
             shown = "" if name in Value.__slots__ else self.type_signature
             raise MissingFieldError(f"{shown} has no field named {name!r}")
         return self[name]
@@ -78,7 +78,7 @@ class Value:
         return record_call(self, args, kwargs)
 
     def _struct(self) -> StructType:
-        if not isinstance(struct := _member(self), StructType):
+        if not isinstance(struct := member_of(self), StructType):
             raise TypeMismatchError(f"{self.type_signature} is not a struct, so it has no fields")
         return struct
 
@@ -101,11 +101,6 @@ class Value:
     __rmatmul__ = __rand__ = __ror__ = __rxor__ = _refuse
     __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse
     __hash__ = object.__hash__
-
-
-def _member(value: Value) -> Type:
-    declared = value.type_signature
-    return declared.member if isinstance(declared, FederatedType) else declared
 
 
 def _select(source: Node, struct: StructType, key: Any) -> Node:
@@ -153,7 +148,8 @@ def to_node(value: Any, declared: Type | None = None, place: str = "argument") -
     found = node.type_signature
     if declared is None or declared.is_assignable_from(found):
         return node
-    if isinstance(value, Value) and isinstance(found, StructType) and _is_struct(declared):
+    wants_struct = isinstance(_unplaced(declared), StructType)
+    if isinstance(value, Value) and isinstance(found, StructType) and wants_struct:
         return _build(fields_of(value), declared, place)
     needs_map = isinstance(found, FederatedType) and not declared.has_placement
     hint = "; apply a function to a placed value with federated_map" if needs_map else ""
@@ -173,10 +169,6 @@ def _expression(value: Value) -> Node:
         )
     current_trace()
     return value._expression
-
-
-def _is_struct(declared: Type) -> bool:
-    return isinstance(getattr(declared, "member", declared), StructType)
 
 
 def _build(value: Any, declared: Type, place: str) -> Node:
@@ -233,8 +225,12 @@ def to_placed(value: Any, uri: str) -> Node:
     return to_node(record(call_intrinsic(f"federated_zip_at_{placement.uri}", node)))
 
 
-def member_of(placed: Node) -> Type:
-    return placed.type_signature.children()[0]
+def member_of(value: Node | Value) -> Type:
+    return _unplaced(value.type_signature)
+
+
+def _unplaced(declared: Type) -> Type:
+    return declared.member if isinstance(declared, FederatedType) else declared
 
 
 def map_placed(function: Node, placed: Node) -> Call:

@@ -16,7 +16,7 @@ from regraft.lowering.conventions import Convention, bind
 from regraft.lowering.private import jit_compile_of
 from regraft.lowering.symbolic import type_of
 from regraft.tracing.graphs import trace_graph
-from regraft.tracing.signatures import convention_for, innermost, own_convention, signature_of
+from regraft.tracing.signatures import convention_for, innermost, own_convention, python_signature
 from regraft.tracing.traces import NotTensorFlowError, locating_errors, open_traces
 from regraft.tracing.trees import trace_tree
 from regraft.tracing.values import Value, to_node
@@ -65,7 +65,7 @@ def _wrap(tracer: Tracer, types: Sequence[Type], function: Any) -> Any:
     if not callable(function):
         raise TypeMismatchError(f"expected a function to wrap, got {function!r}")
     function = innermost(function)
-    signature = signature_of(function)
+    signature = python_signature(function)
     if next(iter(signature.parameters), None) == "self" and hasattr(function, "__get__"):
         return _Method(functools.partial(_wrap, tracer, types), function)
     with locating_errors(function):
@@ -94,7 +94,7 @@ class Polymorphic:
 
     def __init__(self, tracer: Tracer, function: Any) -> None:
         functools.update_wrapper(self, function, _DESCRIPTION, ())
-        self.__signature__ = signature_of(function)
+        self.__signature__ = python_signature(function)
         self._tracer = tracer
         self._function = function
         self._traced: dict[object, Computation | Value] = {}
@@ -187,11 +187,11 @@ def to_function(function: Any, *types: Type) -> Node:
         return node
     # Its defaults, or its fields' names, may make it fit; if not, the call says what is wrong.
     adapter = lambda *arguments: function(*arguments)  # noqa: E731
-    return trace_tree(adapter, convention_for(signature_of(adapter), types))
+    return trace_tree(adapter, convention_for(python_signature(adapter), types))
 
 
 def _wrap_plain(function: Any, types: Sequence[Type]) -> Computation | Value:
-    signature = signature_of(function)
+    signature = python_signature(function)
     convention = own_convention(function, signature) or convention_for(signature, types)
     try:
         return _trace(trace_graph, function, convention)

@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from regraft.errors import LoweringError
-from regraft.lowering.graphs.library import MUST_COMPILE
+from regraft.lowering.graphs.library import must_compile
 from regraft.lowering.graphs.nodes import (
     FunctionDef,
     GraphDef,
@@ -95,7 +95,7 @@ def function_body(function: FunctionDef) -> Body:
         steps,
         [ports[edge] for edge in returned],
         effects,
-        must_compile=MUST_COMPILE in function.attr and function.attr[MUST_COMPILE].b,
+        must_compile=must_compile(function),
     )
 
 

@@ -33,6 +33,11 @@ _MEANINGFUL = {
 _SERIAL_NUMBER = re.compile(r"_\d+|_h[0-9a-f]{16}$")
 
 
+def must_compile(owner: NodeDef | FunctionDef) -> bool:
+    """Whether a call, or a function, is marked for XLA."""
+    return MUST_COMPILE in owner.attr and bool(owner.attr[MUST_COMPILE].b)
+
+
 class Library:
     """The functions of a graph. Only those that the nodes in use lead to are cleaned and kept."""
 

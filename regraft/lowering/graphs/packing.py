@@ -9,7 +9,7 @@ from regraft.ast.wire import computation_pb2
 from regraft.errors import LoweringError
 from regraft.lowering.graphs.captures import freeze
 from regraft.lowering.graphs.isolation import anonymize
-from regraft.lowering.graphs.library import MUST_COMPILE, Library
+from regraft.lowering.graphs.library import Library, must_compile
 from regraft.lowering.graphs.nodes import describe, make_node, producer, reached, unused_prefix
 
 Layout: TypeAlias = "Literal['tensor', 'sequence'] | tuple[Layout, ...]"
@@ -24,7 +24,7 @@ def pack(function: Any, parameter: "Layout | None", result: Layout) -> bytes:
 
     What it captures is frozen at its present value. Equal functions give equal bytes.
     """
-    if MUST_COMPILE in function.function_def.attr and function.function_def.attr[MUST_COMPILE].b:
+    if must_compile(function.function_def):
         function = _calling(function)  # Only a function can be marked for XLA, and not a graph.
     written = function.graph.as_graph_def()
     library = Library(written)

@@ -13,7 +13,7 @@ import tensorflow as tf
 from regraft.errors import LoweringError
 from regraft.lowering.graphs.body import Body, Step
 from regraft.lowering.graphs.isolation import shares_state
-from regraft.lowering.graphs.library import CALLS, MUST_COMPILE
+from regraft.lowering.graphs.library import CALLS, must_compile
 from regraft.lowering.graphs.nodes import describe, function_references
 from regraft.lowering.graphs.values import CannotReplay, State, Symbolic, Value, as_tensors
 from regraft.lowering.tuning import data_function
@@ -85,8 +85,7 @@ class Replay:
             return outputs, waits | _producers(outputs)
         if op in CALLS:
             callee = self.function(step, "f")
-            compiled = MUST_COMPILE in step.node.attr and step.attribute(MUST_COMPILE).b
-            if compiled or callee.must_compile:
+            if must_compile(step.node) or callee.must_compile:
                 outputs = self._compile(callee, inputs)
                 return outputs, waits | _producers(outputs)
             outputs, effects = self._run(callee, inputs)

@@ -18,9 +18,9 @@ from regraft.lowering.transformations.payloads import (
     Message,
     as_graph,
     field_bindings,
+    graph_signature,
     is_graph,
     parse,
-    signature_of,
     struct_binding,
 )
 from regraft.rewrite import Scope, rule
@@ -49,7 +49,7 @@ def concatenate_graph_calls(node: Struct, scope: Scope) -> Node | None:
     if len(calls) < 2 or not all(calls):
         return None
     both = concatenate(*(call.function for call in calls))
-    signature = signature_of(both)
+    signature = graph_signature(both)
     assert isinstance(signature.result, StructType)
     result = StructType(signature.result.elements, node.container_type, names=node.names)
     named = as_graph(parse(Message, both.payload), FunctionType(signature.parameter, result))
@@ -76,7 +76,7 @@ def drop_unused_parameters(node: Call) -> Node | None:
         return None
     from regraft.lowering.transformations import editing
 
-    signature, message = signature_of(node.function), parse(Message, node.function.payload)
+    signature, message = graph_signature(node.function), parse(Message, node.function.payload)
     assert signature.parameter is not None
     needed = editing.needed_nodes(message)
     parts = _parts(node.argument, signature.parameter, message.parameter)

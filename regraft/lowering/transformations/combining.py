@@ -20,8 +20,8 @@ from regraft.lowering.transformations.payloads import (
     Message,
     as_graph,
     field_bindings,
+    graph_signature,
     parse,
-    signature_of,
     struct_binding,
 )
 
@@ -35,7 +35,7 @@ def select_output(graph: CompiledComputation, key: Key | Sequence[Key]) -> Compi
     """
     from regraft.lowering.transformations.editing import prune
 
-    signature = signature_of(graph)
+    signature = graph_signature(graph)
     whole = Reference("result", signature.result)
     is_many = isinstance(key, list | tuple)
     fields = [Selection(whole, each) for each in (key if isinstance(key, list | tuple) else [key])]
@@ -58,7 +58,7 @@ def compose(*graphs: CompiledComputation) -> CompiledComputation:
     """compose(f, g)(x) = f(g(x))"""
     if not graphs:
         raise InvalidValueError("compose needs at least one graph")
-    signatures = list(map(signature_of, graphs))
+    signatures = list(map(graph_signature, graphs))
     parameter = signatures[-1].parameter
     value: Node | None = None if parameter is None else Reference("x", parameter)
     for graph in reversed(graphs):
@@ -72,7 +72,7 @@ def concatenate(*graphs: CompiledComputation) -> CompiledComputation:
 
     A graph with no parameter has no field in the argument. If none has one, there is no argument.
     """
-    parameters = [signature_of(graph).parameter for graph in graphs]
+    parameters = [graph_signature(graph).parameter for graph in graphs]
     whole = StructType([each for each in parameters if each is not None])
     fields = (Selection(Reference("x", whole), index) for index in range(len(whole)))
     calls = [

@@ -1,10 +1,9 @@
 """Strategies that change what is inside a graph, and keep its type."""
 
 from regraft.ast import CompiledComputation, Node
-from regraft.ast.term import distinct
 from regraft.lowering.transformations.combining import compose
 from regraft.lowering.transformations.payloads import Message, as_graph, is_graph, parse
-from regraft.rewrite import bottom_up, rule
+from regraft.rewrite import bottom_up, rule, walk
 from regraft.rewrite.pipelines import named
 
 
@@ -50,7 +49,7 @@ def optimize_graph(node: CompiledComputation) -> Node | None:
 @rule(Node)
 def use_first_equal_graph(program: Node) -> Node | None:
     """<comp1(x),comp2(y)>  =>  <comp1(x),comp1(y)>, if the two differ only in names"""
-    graphs = [part for part in distinct(program, Node.children) if is_graph(part)]
+    graphs = [part for part in walk(program) if is_graph(part)]
     if len(graphs) < 2:
         return None
     from regraft.lowering.transformations.editing import fingerprint

@@ -19,21 +19,17 @@ from regraft.lowering.graphs.nodes import (
 )
 from regraft.lowering.graphs.source import read
 from regraft.lowering.private import run_grappler
-from regraft.lowering.transformations.payloads import Binding, Message, parse
+from regraft.lowering.transformations.payloads import Binding, Message, every_node, parse
 
 
 def _graph_of(message: Message) -> GraphDef:
     return parse(tf.compat.v1.GraphDef, message.graph_def.value)
 
 
-def _every_node(graph: GraphDef) -> list[NodeDef]:
-    return [*graph.node, *(node for each in graph.library.function for node in each.node_def)]
-
-
 def count_nodes(message: Message) -> int:
     """The nodes and functions of a graph, and the nodes in those functions."""
     graph = _graph_of(message)
-    return len(_every_node(graph)) + len(graph.library.function)
+    return len(every_node(graph)) + len(graph.library.function)
 
 
 def bound_nodes(binding: Binding) -> list[str]:
@@ -111,7 +107,7 @@ _MERGING = ("common_subgraph_elimination",)
 
 
 def has_variables(message: Message) -> bool:
-    return any(node.op == "VarHandleOp" for node in _every_node(_graph_of(message)))
+    return any(node.op == "VarHandleOp" for node in every_node(_graph_of(message)))
 
 
 def optimized(payload: bytes) -> Message:

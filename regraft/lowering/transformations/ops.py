@@ -4,24 +4,21 @@ from collections.abc import Iterable
 
 from regraft.ast import CompiledComputation, Node
 from regraft.ast.nodes import as_node
-from regraft.ast.term import distinct
 from regraft.errors import InvalidValueError, TypeMismatchError
 from regraft.lowering import graph_pb2
-from regraft.lowering.transformations.payloads import Message, is_graph, parse
-from regraft.rewrite import Strategy, bottom_up, rule
+from regraft.lowering.transformations.payloads import Message, every_node, is_graph, parse
+from regraft.rewrite import Strategy, bottom_up, rule, walk
 
 
 def graph_ops(node: Node) -> frozenset[str]:
     """The ops of all the graphs in a program and of their functions, whether or not they run."""
     found: set[str] = set()
-    for part in distinct(as_node(node, "the argument of graph_ops"), Node.children):
+    for part in walk(as_node(node, "the argument of graph_ops")):
         if is_graph(part):
             graph = parse(graph_pb2.Graph, parse(Message, part.payload).graph_def.value)
-            functions = graph.library.function
-            bodies = [graph.node, *(function.node_def for function in functions)]
-            ops = {each.op for body in bodies for each in body}
+            ops = {each.op for each in every_node(graph)}
             # A function can be called as if it were an op.
-            found |= ops - {function.signature.name for function in functions}
+            found |= ops - {function.signature.name for function in graph.library.function}
     return frozenset(found)
 
 

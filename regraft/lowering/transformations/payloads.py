@@ -21,7 +21,7 @@ def is_graph(node: object) -> TypeGuard[CompiledComputation]:
     )
 
 
-def signature_of(graph: object) -> FunctionType:
+def graph_signature(graph: object) -> FunctionType:
     if not is_graph(graph):
         given = brief(graph) if isinstance(graph, Node) else type(graph).__name__
         raise TypeMismatchError(
@@ -37,6 +37,11 @@ def parse(kind: Any, data: bytes) -> Any:
         return kind.FromString(data)
     except DecodeError as error:
         raise LoweringError(f"the TensorFlow graph is corrupt: {error}") from None
+
+
+def every_node(graph: Any) -> list[Any]:
+    """The nodes of a graph and of its functions."""
+    return [*graph.node, *(node for each in graph.library.function for node in each.node_def)]
 
 
 def field_bindings(binding: Binding, declared: StructType) -> list[Binding]:
