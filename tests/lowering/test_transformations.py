@@ -103,6 +103,8 @@ def test_selecting_outputs():
         select_output(whole, 2)
     with pytest.raises(TypeMismatchError, match="holds a TensorFlow graph"):
         select_output(X, 0)
+    with pytest.raises(TypeMismatchError, match="has no outputs to select: it gives float32"):
+        select_output(negate(), 0)
 
 
 def test_a_selected_output_keeps_the_initializer_and_the_writes_before_it():

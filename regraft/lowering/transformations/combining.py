@@ -15,7 +15,7 @@ from regraft.ast import (
     Type,
 )
 from regraft.ast.runtimes import graph_runtime
-from regraft.errors import InvalidValueError
+from regraft.errors import InvalidValueError, TypeMismatchError
 from regraft.lowering.transformations.payloads import (
     Message,
     as_graph,
@@ -36,11 +36,11 @@ def select_output(graph: CompiledComputation, key: Key | Sequence[Key]) -> Compi
     from regraft.lowering.transformations.editing import prune
 
     signature = graph_signature(graph)
+    if not isinstance(signature.result, StructType):
+        raise TypeMismatchError(f"{graph} has no outputs to select: it gives {signature.result}")
     whole = Reference("result", signature.result)
     is_many = isinstance(key, list | tuple)
     fields = [Selection(whole, each) for each in (key if isinstance(key, list | tuple) else [key])]
-    if not isinstance(signature.result, StructType):
-        raise InvalidValueError(f"{graph} has no outputs to select: it gives {signature.result}")
     message = parse(Message, graph.payload)
     bindings = field_bindings(message.result, signature.result)
     result: Node

@@ -25,7 +25,10 @@ def graph_ops(node: Node) -> frozenset[str]:
 def check_ops(
     *, allowed: Iterable[str] | None = None, forbidden: Iterable[str] | None = None
 ) -> Strategy:
-    """A strategy that changes nothing, but fails on a graph with an op that is not permitted."""
+    """A strategy that changes nothing, but fails on a graph with an op that is not permitted.
+
+    A dataset that a graph stores as text shows only as the op `DatasetFromGraph`.
+    """
     if allowed is None and forbidden is None:
         raise InvalidValueError("check_ops needs the ops that are `allowed`, or `forbidden`")
     only = None if allowed is None else _names(allowed, "allowed")
