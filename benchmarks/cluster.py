@@ -20,7 +20,8 @@ _WIDTH = 256
 _HEAVY_CLIENTS = 256
 _MANY_PARTITIONS = 128
 _PARTITION = 1000
-_CLIENT_BYTES = 5 * 8 * 21 * 4
+_BATCHES, _EXAMPLES, _FEATURES = 5, 8, 20  # Of a client, of a batch, and of an example.
+_CLIENT_BYTES = _BATCHES * _EXAMPLES * (_FEATURES + 1) * 4
 
 
 def rows(loaded: int = 100_000) -> Generator[Row, None, None]:
@@ -108,7 +109,7 @@ def _loaded_round(cluster: Any, clients: int, notes: list[str]) -> Row:
         sizes = [min(_PARTITION, count - start) for start in range(0, count, _PARTITION)]
         placed = computation.convert([dask.delayed(_clients)(*each) for each in enumerate(sizes)])
         metrics = computation(state, placed)["metrics"]["client_work"]["train"]
-        assert metrics["num_examples"] == count * 5 * 8
+        assert metrics["num_examples"] == count * _BATCHES * _EXAMPLES
         return placed
 
     load(min(clients, 2 * _PARTITION))  # This traces the stages.
@@ -126,15 +127,15 @@ def _loaded_round(cluster: Any, clients: int, notes: list[str]) -> Row:
 
 
 def _clients(seed: int, count: int) -> list[Any]:
-    """Five batches of eight examples for each."""
-    features = np.random.default_rng(seed).standard_normal((count, 5, 8, 20), np.float32)
+    shape = count, _BATCHES, _EXAMPLES, _FEATURES
+    features = np.random.default_rng(seed).standard_normal(shape, np.float32)
     labels = (features[..., 0] > 0).astype(np.int32)
     return [list(zip(*client, strict=True)) for client in zip(features, labels, strict=True)]
 
 
 @contextlib.contextmanager
 def _peak_memory() -> Iterator[list[int]]:
-    """This process's resident bytes, every 10 ms."""
+    """This process's resident bytes, every 10 ms. `rise_of_peak` would need Linux."""
     import psutil
 
     process, finished = psutil.Process(), threading.Event()

@@ -94,5 +94,7 @@ def _call_dominant_row() -> Generator[Row, None, None]:
     contenders = {OURS: ours}
     with tff_peer.session_if_available() as (ask, notes):
         if ask is not None:
-            contenders["TFF 0.87"] = Contender(lambda: ask("to_call_dominant", paths), most_runs=3)
+            contenders[tff_peer.TFF] = Contender(
+                lambda: ask("to_call_dominant", paths), most_runs=3
+            )
         yield Row(title, contenders, notes=notes)

@@ -31,7 +31,7 @@ def rows(names: Sequence[str] = TRAINING) -> Generator[Row, None, None]:
                 path = case(name).path
                 contenders = {OURS: Contender(functools.partial(_convert, path, form), _outline)}
                 if ask is not None:
-                    contenders["TFF 0.87"] = Contender(
+                    contenders[tff_peer.TFF] = Contender(
                         functools.partial(ask, "make_form", str(path), form)
                     )
                 yield Row(f"{form}, {name}", contenders, notes=notes)

@@ -7,9 +7,10 @@ import warnings
 
 from benchmarks.slips import SLIPS
 from regraft.testing import Counterexample, NeverFired, check
+from regraft.testing.checking import Subject
 
 
-def outcome(strategy, seed):
+def outcome(strategy: Subject, seed: int) -> tuple[Exception | None, float]:
     """What `check` raised, if anything, and the seconds that it took."""
     start = time.process_time()
     try:
@@ -19,7 +20,7 @@ def outcome(strategy, seed):
     return None, time.process_time() - start
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, nargs="+", default=range(5))
     parser.add_argument("--only", choices=["wrong", "right"])

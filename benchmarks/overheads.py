@@ -35,7 +35,7 @@ def _with_first_term_zero(node: Node) -> Node:
 def rows(nodes: int) -> Generator[Row, None, None]:
     yield Row("import", {OURS: _importing("regraft"), "tensorflow": _importing("tensorflow")})
 
-    library, terms = sums.Regraft(), max(4, nodes // 12 * 4)
+    library, terms = sums.Regraft(), sums.terms_for(nodes)
     simplify: Any = fixpoint(library.rewriter([("plus", 0)]))
     yield Row(
         f"rerun a fixpoint after one edit, {library.build(terms).size:,} nodes",

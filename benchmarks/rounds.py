@@ -15,11 +15,12 @@ import regraft
 from benchmarks import tff_peer
 from benchmarks.measure import OURS, Contender, Row, timed
 from benchmarks.rounds_data import equal_clients, large_case, leaves, uneven_clients
+from benchmarks.tff_peer import TFF
 from regraft.cli.terminal import import_tensorflow_quietly
 from tests.cases import case
+from tools.core import ROOT
 
 FROM_LISTS = f"{OURS}, from lists"
-TFF = "TFF 0.87"
 Ask = Callable[..., Any] | None
 
 _SLOW_RUNS = 2  # For what takes tens of seconds each time.
@@ -132,8 +133,7 @@ def _memory(name: str, clients: int) -> str:
 
 def _in_a_new_process(measurement: str, name: str, clients: int) -> Any:
     command = [sys.executable, "-m", "benchmarks.rounds_process", measurement, name, str(clients)]
-    root = Path(__file__).parents[1]
-    return json.loads(subprocess.run(command, cwd=root, capture_output=True, check=True).stdout)
+    return json.loads(subprocess.run(command, cwd=ROOT, capture_output=True, check=True).stdout)
 
 
 def _tenth(clients: int) -> int:

@@ -17,7 +17,8 @@ from tests.cases import case
 
 def first_result(name: str, clients: int) -> Any:
     """The seconds from a file to the first round's result, and that result's leaves."""
-    argument, lower = equal_clients(name, clients), regraft.lower
+    argument = equal_clients(name, clients)
+    lower = regraft.lower  # This imports the lowering, which is not to be timed.
     start = time.perf_counter()
     result = lower(regraft.load(case(name).path))(argument)
     return time.perf_counter() - start, [leaf.tolist() for leaf in leaves(result)]

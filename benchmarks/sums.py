@@ -152,8 +152,13 @@ class Xdsl:
 LIBRARIES = {OURS: Regraft(), "tinygrad": Tinygrad(), "xDSL": Xdsl()}
 
 
+def terms_for(nodes: int) -> int:
+    """A term is three nodes of ours, and they come in fours."""
+    return max(4, nodes // 12 * 4)
+
+
 def rows(nodes: int) -> Generator[Row, None, None]:
-    terms = max(4, nodes // 12 * 4)  # A term is three nodes of ours.
+    terms = terms_for(nodes)
     for count, others in ((1, "multiply"), (10, "multiply"), (100, "multiply"), (10, "plus")):
         laws = [*[(others, constant) for constant in range(1, count)], ("plus", 0)]
         rules = f"{count} rule{'s' * (count > 1)}{', all on sums' * (others == 'plus')}"

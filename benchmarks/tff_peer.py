@@ -15,8 +15,9 @@ from typing import Any
 import numpy as np
 
 from benchmarks.measure import Contender
+from tools.core import ROOT
 
-_ROOT = Path(__file__).parents[1]
+TFF = "TFF 0.87"
 
 
 class UnavailableError(Exception):
@@ -51,20 +52,20 @@ def session_if_available() -> Iterator[tuple[Callable[..., Any] | None, list[str
         try:
             ask, notes = stack.enter_context(session()), []
         except UnavailableError as reason:
-            ask, notes = None, [f"TFF 0.87 was not run: {reason}"]
+            ask, notes = None, [f"{TFF} was not run: {reason}"]
         yield ask, notes
 
 
 @contextlib.contextmanager
 def session() -> Iterator[Callable[..., Any]]:
     """Starts TFF. Gives a function that calls a method of its `Session` by name."""
-    python = os.environ.get("TFF_PYTHON", str(_ROOT / ".venv-tff/bin/python"))
+    python = os.environ.get("TFF_PYTHON", str(ROOT / ".venv-tff/bin/python"))
     if shutil.which(python) is None:
         raise UnavailableError(
             f"there is no {python}. Install it as tests/corpus/README.md says, or set TFF_PYTHON."
         )
     script = Path(__file__).with_name("tff_process.py")
-    command = [sys.executable, _ROOT / "tools/confine.py", python, script]
+    command = [sys.executable, ROOT / "tools/confine.py", python, script]
     pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with (
         tempfile.TemporaryFile("w+") as log,

@@ -76,4 +76,6 @@ def test_a_conversion_is_timed_from_empty_caches(monkeypatch):
     monkeypatch.setenv("TFF_PYTHON", "absent/python")
     row = next(forms.rows(["kmeans"]))
     assert len(measure(row, 1)[OURS]) == 1 and "was not run" in row.notes[0]
-    assert source.read.cache_info().currsize == source.read.cache_info().misses > 0
+    once = source.read.cache_info()
+    row.contenders[OURS].sample()
+    assert source.read.cache_info() == once and once.misses > 0

@@ -7,7 +7,7 @@ import sys
 import time
 
 
-def main():
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--minutes", type=float, default=10, help="no round starts after this")
     options, others = parser.parse_known_args()
