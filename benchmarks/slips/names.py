@@ -31,7 +31,7 @@ def naive_substitute(node, name, value, *, minds_shadowing=True):
 
 
 @slips(Call)
-def trap_1_beta_captures(node, scope, slip):
+def beta_captures(node, scope, slip):
     match node:
         case Call(Lambda(str() as name, _, body), argument) if not scope.draws(argument):
             return (
@@ -42,7 +42,7 @@ def trap_1_beta_captures(node, scope, slip):
 
 
 @slips(Block)
-def trap_2_inlining_past_a_later_local(node, scope, slip):
+def inlining_past_a_later_local(node, scope, slip):
     match node:
         case Block([(name, Lambda() as value), *rest], result):
             if slip:
@@ -51,7 +51,7 @@ def trap_2_inlining_past_a_later_local(node, scope, slip):
 
 
 @slips(Block)
-def trap_5_a_namesake_keeps_a_local_alive(node, scope, slip):
+def a_namesake_keeps_a_local_alive(node, scope, slip):
     needed, kept = set(free_names(node.result)), []
     for name, value in reversed(node.locals):
         if name in needed:
@@ -65,7 +65,7 @@ def trap_5_a_namesake_keeps_a_local_alive(node, scope, slip):
 
 
 @slips(Block)
-def trap_8_replacing_under_a_shadow(node, scope, slip):
+def replacing_under_a_shadow(node, scope, slip):
     match node:
         case Block([(name, Literal() as value)], result):
             if slip and all(fits(value, each) for each in references(result, name)):
@@ -80,7 +80,7 @@ def references(node, name):
 
 
 @slips(Block)
-def trap_9_an_alias_is_captured(node, scope, slip):
+def an_alias_is_captured(node, scope, slip):
     match node:
         case Block([(name, Reference() as other)], result):
             return (

@@ -76,7 +76,7 @@ def test_a_shared_node_is_compared_under_each_of_its_binders():
     assert not alpha_equal(one, struct(*one.elements[:3], fn("y", pair)))
 
 
-def test_trap_15_a_mistyped_reference_is_reported():
+def test_a_mistyped_reference_is_reported():
     with pytest.raises(TypeError, match="`x` is bound as int32 but used as float32"):
         validate(let("x", lit(1), ref("x", FLOAT)))
 

@@ -66,7 +66,7 @@ def test_nodes_pickle_copy_and_cannot_be_changed(node):
             delattr(node, field)
 
 
-def test_trap_14_references_are_equal_and_literals_go_by_their_bits():
+def test_references_go_by_name_and_type_and_literals_go_by_their_bits():
     assert ref("x") == ref("x") != ref("x", FLOAT)
     assert Literal(0.0, FLOAT) != Literal(-0.0, FLOAT)
     assert len({Literal(float("nan"), FLOAT), Literal(np.float32("nan"), FLOAT)}) == 1

@@ -110,7 +110,7 @@ def test_an_ill_typed_node_is_located():
         from_proto(message)
 
 
-def test_trap_15_is_neither_loaded_nor_saved(tmp_path):
+def test_a_mistyped_reference_is_neither_loaded_nor_saved(tmp_path):
     node = let("x", lit(1), ref("x", FLOAT))
     with pytest.raises(TypeError, match="bound as int32"):
         from_proto(to_proto(node))
@@ -127,7 +127,7 @@ def test_trap_15_is_neither_loaded_nor_saved(tmp_path):
         struct,
     ],
 )
-def test_trap_18_whatever_is_saved_loads_and_the_rest_is_refused(wrap, tmp_path):
+def test_whatever_is_saved_loads_and_the_rest_is_refused(wrap, tmp_path):
     path, node, saved = tmp_path / "deep.pb", lit(1), None
     for _ in range(120):
         node = wrap(node)

@@ -26,7 +26,7 @@ X = "(x:<int32,n=<a=int32>>)"
         (f"<{X}.n.a,x.n,x[0]>", {("n", 0): lit(1), 1: parse("<a=2>")}, f"<1,<a=2>,{X}[0]>"),
         (f"<{X}[0],x.n.a>", {0: parse(f"{X}.n.a"), (1, "a"): lit(1)}, f"<{X}.n.a,1>"),
     ],
-    ids=["trap 8", "trap 9", "the longest path wins", "all at once"],
+    ids=["under a shadow", "no capture", "the longest path wins", "all at once"],
 )
 def test_replacing_selections(before, replacements, after):
     assert alpha_equal(replace_selections(parse(before), "x", replacements), parse(after))
@@ -51,7 +51,7 @@ def test_replacing_selections_by_themselves_changes_nothing(program):
         validate(fn(whole.name, result, whole.type_signature))
 
 
-def test_trap_12_stripping_keeps_the_argument():
+def test_stripping_keeps_the_argument():
     node = parse(
         "(p:<(int32 -> int32),int32> -> p[0]((q:<int32,int32>)[1]))(<f:(int32 -> int32),1>)"
     )

@@ -1,4 +1,4 @@
-"""The composite passes on TFF's traps, on the corpus, and on large programs."""
+"""The composite passes where TFF goes wrong, on the corpus, and on large programs."""
 
 import pytest
 
@@ -25,7 +25,7 @@ x = ref("x")
             "(s:<int32,int32> -> s[1])",
         ),
     ],
-    ids=["trap 1", "trap 2", "trap 3"],
+    ids=["by a parameter", "by a later local", "in a struct argument"],
 )
 def test_shadowed_names_keep_their_meaning(before, after):
     for each in [*NORMALISING, passes.resolve_higher_order_functions, passes.simplify]:
@@ -34,20 +34,20 @@ def test_shadowed_names_keep_their_meaning(before, after):
 
 @pytest.mark.parametrize("text", ["(p:<a=int32> -> p)(<1>)", "(p:int32[?] -> p)([1,2])"])
 @pytest.mark.parametrize("each", [*NORMALISING, passes.simplify], ids=repr)
-def test_trap_4_the_type_stays(each, text):
+def test_the_type_stays(each, text):
     result = each(parse(text))
     assert result.type_signature == parse(text).type_signature
     assert properties.call_dominant.holds(result)
     assert each(result) is result
 
 
-def test_trap_6_a_binder_is_not_named_like_a_free_name():
+def test_a_binder_is_not_named_like_a_free_name():
     node = parse("<x:int32,(x:int32 -> x)>")
     assert not properties.unique_names.holds(node)
     assert str(passes.uniquify_names(node)) == "<x,(x_1 -> x_1)>"
 
 
-def test_trap_7_a_new_name_captures_nothing():
+def test_a_new_name_captures_nothing():
     node = parse("<x:int32,(x:int32 -> x_1:int32),generic_plus(<_var1:int32,1>)>")
     for each in (passes.uniquify_names, passes.to_call_dominant):
         assert free_names(each(node)) == {"x", "x_1", "_var1"}
@@ -55,7 +55,7 @@ def test_trap_7_a_new_name_captures_nothing():
 
 
 @pytest.mark.parametrize("each", [*NORMALISING, passes.uniquify_names], ids=repr)
-def test_trap_10_containers_stay(each):
+def test_containers_stay(each):
     node = fn("x", let("x", Call(PURE, x), Struct({"a": x}, dict)))
     assert each(node).type_signature.result.container_type is dict
 

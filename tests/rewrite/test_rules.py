@@ -163,7 +163,7 @@ def test_it_holds_back(name, text):
     assert_unchanged(getattr(rules, name), term(text))
 
 
-def test_trap_13_an_identity_behind_a_block_is_no_error():
+def test_an_identity_behind_a_block_is_no_error():
     assert_unchanged(rules.drop_identity_map, term("@map(let a=<(i:int32 -> i),v> in a)"))
 
 

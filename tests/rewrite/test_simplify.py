@@ -10,7 +10,7 @@ from tests.terms import DRAW, PURE, fn, let, lit, plus, ref, struct
 a, b, x, y = map(ref, "abxy")
 
 
-def test_trap_5_a_local_that_a_namesake_uses_is_kept():
+def test_a_local_that_a_namesake_uses_is_kept():
     node = let("x", lit(1), "x", x, x)
     assert drop_unused_locals(node) is node
 

@@ -79,7 +79,7 @@ def test_rules_see_only_their_kinds_and_the_calls_of_their_intrinsics():
     assert (sums, mixed, len(calls)) == ([total], [mine, ref("x")], 4)
 
 
-def test_trap_19_a_shared_node_is_rewritten_once_and_stays_shared():
+def test_a_shared_node_is_rewritten_once_and_stays_shared():
     watcher, tried = spy(Node)
     result = bottom_up(turn(1, 2) | watcher)(doubled(200, lit(1)))
     assert result == doubled(200, lit(2))

@@ -69,13 +69,13 @@ def test_preorder_stops_at_a_true_flag(flag, expected):
 
 
 @BOTH
-def test_trap_10_containers_are_kept(transform):
+def test_containers_are_kept(transform):
     result, _ = transform(Struct({"a": lit(1)}, dict), one_to_two(True))
     assert (str(result), result.type_signature.container_type) == ("<a=2>", dict)
 
 
 @BOTH
-def test_trap_19_each_occurrence_is_visited(transform):
+def test_each_occurrence_is_visited(transform):
     assert len(visits(transform, doubled(16, lit(1)))) == 262_141
 
 

@@ -66,7 +66,7 @@ def test_a_counterexample_says_who_did_what():
 
 
 @pytest.mark.parametrize(
-    "name", ["trap_1_beta_captures", "maps_fused_in_the_wrong_order", "beta_copies_a_draw"]
+    "name", ["beta_captures", "maps_fused_in_the_wrong_order", "beta_copies_a_draw"]
 )
 def test_the_pasted_test_fails_until_the_rule_is_mended(name):
     error = failure(SLIPS[name](True))
