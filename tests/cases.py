@@ -10,7 +10,8 @@ import ml_dtypes
 import numpy as np
 
 import regraft
-from regraft.ast import FederatedType, FunctionType, SequenceType, StructType, TensorType
+from regraft.ast import FederatedType, SequenceType, StructType, TensorType
+from regraft.ast.nodes import signature_of
 
 CORPUS = Path(__file__).parent / "corpus"
 NAMES = sorted(path.parent.name for path in CORPUS.glob("*/case.json"))
@@ -41,9 +42,7 @@ class Case:
 
     @functools.cached_property
     def signature(self):
-        """The case's type as a function: a plain value counts as having no parameter."""
-        declared = self.node.type_signature
-        return declared if isinstance(declared, FunctionType) else FunctionType(None, declared)
+        return signature_of(self.node)
 
     @property
     def runs(self):
@@ -114,15 +113,9 @@ def _decode_tensor(encoded):
     elif name.startswith("complex"):
         flat = np.array([complex(*map(float, pair)) for pair in data], name)
     else:
-        numbers = list(map(_decode_number, data))
+        numbers = [float(item) if isinstance(item, str) else item for item in data]
         flat = np.array(numbers, ml_dtypes.bfloat16 if name == "bfloat16" else name)
     return flat.reshape(encoded["shape"])[()]
-
-
-def _decode_number(item):
-    if isinstance(item, list):
-        return complex(*map(float, item))
-    return float(item) if isinstance(item, str) else item
 
 
 def assert_same(got, expected, declared, *, rtol=0.0, atol=0.0, values=True, place="result"):

@@ -1,9 +1,12 @@
 """Shorthands for building trees by hand, and a runtime whose payloads say whether they draw."""
 
 from regraft.ast import (
+    CLIENTS,
+    SERVER,
     Block,
     Call,
     CompiledComputation,
+    FederatedType,
     FunctionType,
     Lambda,
     Literal,
@@ -27,6 +30,14 @@ class _Marked:
 register_runtime("marked", _Marked())
 DRAW = CompiledComputation(b"draw", "draw", FunctionType(None, INT), runtime="marked")
 PURE = CompiledComputation(b"pure", "pure", UNARY, runtime="marked")
+
+
+def clients(member):
+    return FederatedType(member, CLIENTS)
+
+
+def server(member):
+    return FederatedType(member, SERVER)
 
 
 def lit(value):

@@ -2,7 +2,6 @@ import pytest
 
 from regraft.ast import (
     CLIENTS,
-    SERVER,
     FederatedType,
     FunctionType,
     Intrinsic,
@@ -12,21 +11,13 @@ from regraft.ast import (
     call_intrinsic,
 )
 from regraft.ast.intrinsics import SIGNATURES
-from tests.terms import FLOAT, INT, UNARY, ref
+from tests.terms import FLOAT, INT, UNARY, clients, ref, server
 
 ANY_INTS, NO_INTS = TensorType("int32", [None]), TensorType("int32", [0])
 
 
-def each(member):
-    return FederatedType(member, CLIENTS)
-
-
 def same(member):
     return FederatedType(member, CLIENTS, True)
-
-
-def server(member):
-    return FederatedType(member, SERVER)
 
 
 def call(uri, *types):
@@ -47,10 +38,10 @@ def test_there_are_tffs_28_and_switch():
         ("federated_eval_at_clients", [FunctionType(None, INT)], "{int32}@CLIENTS"),
         (
             "federated_zip_at_clients",
-            [{"a": each(INT), "b": [same(FLOAT)]}],
+            [{"a": clients(INT), "b": [same(FLOAT)]}],
             "{<a=int32,b=<float32>>}@CLIENTS",
         ),
-        ("federated_weighted_mean", [each(FLOAT), each(INT)], "float32@SERVER"),
+        ("federated_weighted_mean", [clients(FLOAT), clients(INT)], "float32@SERVER"),
         (
             "sequence_reduce",
             [SequenceType(INT), NO_INTS, FunctionType([ANY_INTS, INT], ANY_INTS)],
@@ -58,7 +49,12 @@ def test_there_are_tffs_28_and_switch():
         ),
         (
             "federated_select",
-            [each(("int32", [2])), server(INT), server(FLOAT), FunctionType([FLOAT, INT], FLOAT)],
+            [
+                clients(("int32", [2])),
+                server(INT),
+                server(FLOAT),
+                FunctionType([FLOAT, INT], FLOAT),
+            ],
             "{float32*}@CLIENTS",
         ),
         ("generic_plus", [StructType([INT]), StructType({"a": INT})], "<a=int32>"),
@@ -77,14 +73,14 @@ def test_the_type_follows_from_the_argument(uri, arguments, result):
 @pytest.mark.parametrize(
     ("uri", "arguments", "words"),
     [
-        ("federated_broadcast", [each(INT)], "does not have the form T@SERVER"),
-        ("federated_map", [UNARY, each(FLOAT)], "T cannot be float32 and int32"),
-        ("federated_map_all_equal", [UNARY, each(INT)], "form T@CLIENTS"),
-        ("federated_mean", [each(INT)], "not on int32"),
-        ("federated_sum", [each("bool")], "not on bool"),
-        ("federated_sum", [each(ANY_INTS)], "known shapes"),
-        ("federated_secure_sum", [each(FLOAT), INT], "integer"),
-        ("federated_zip_at_server", [[server(INT), each(INT)]], "zips values at SERVER"),
+        ("federated_broadcast", [clients(INT)], "does not have the form T@SERVER"),
+        ("federated_map", [UNARY, clients(FLOAT)], "T cannot be float32 and int32"),
+        ("federated_map_all_equal", [UNARY, clients(INT)], "form T@CLIENTS"),
+        ("federated_mean", [clients(INT)], "not on int32"),
+        ("federated_sum", [clients("bool")], "not on bool"),
+        ("federated_sum", [clients(ANY_INTS)], "known shapes"),
+        ("federated_secure_sum", [clients(FLOAT), INT], "integer"),
+        ("federated_zip_at_server", [[server(INT), clients(INT)]], "zips values at SERVER"),
         ("federated_value_at_server", [UNARY], "cannot hold functions"),
         ("generic_plus", [INT, FLOAT], "at once"),
         ("switch", [INT, [], INT], "does not have the form"),
@@ -102,8 +98,8 @@ def test_a_wrong_argument_is_explained(uri, arguments, words):
     [
         ("federated_sum", INT),
         ("federated_sum", FunctionType(same(INT), server(INT))),
-        ("federated_sum", FunctionType(each(INT), server(FLOAT))),
-        ("federated_broadcast", FunctionType(server(INT), each(INT))),
+        ("federated_sum", FunctionType(clients(INT), server(FLOAT))),
+        ("federated_broadcast", FunctionType(server(INT), clients(INT))),
         ("federated_zip_at_server", FunctionType([server(INT)], server([FLOAT]))),
         ("generic_divide", FunctionType([FLOAT, FLOAT], "str")),
     ],

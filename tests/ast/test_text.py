@@ -1,5 +1,4 @@
 import unicodedata
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -25,8 +24,6 @@ from regraft.errors import FormatError
 from tests.ast.test_nodes import one_of_each
 from tests.cases import NAMES, case
 from tests.terms import FLOAT, INT, PURE, UNARY, chain, doubled, fn, let, lit, plus, ref, struct
-
-FIXTURE = Path(__file__).parent / "format_1.rg"
 
 
 def round_trip(node):

@@ -9,8 +9,8 @@ import pytest
 from regraft.ast import CLIENTS, SERVER, FederatedType, SequenceType, StructType, TensorType
 from regraft.ast.values import count_clients, present_value, read_arguments, read_value
 from regraft.errors import InvalidValueError, TypeMismatchError
+from tests.terms import FLOAT, INT
 
-INT, FLOAT = TensorType("int32"), TensorType("float32")
 FIELDS = [("b", INT), ("a", INT)]
 NAMED = StructType(FIELDS)
 Pair = collections.namedtuple("Pair", "a b")

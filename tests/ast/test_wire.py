@@ -1,6 +1,4 @@
-import json
 import os
-from pathlib import Path
 
 import federated_language as fl
 import numpy as np
@@ -13,26 +11,24 @@ from regraft.ast.dtypes import DTYPES
 from regraft.ast.wire import computation_pb2 as pb
 from regraft.ast.wire.writing import to_bytes
 from regraft.errors import FormatError, LimitError
+from tests.cases import NAMES, case
 from tests.terms import FLOAT, PURE, UNARY, doubled, fn, let, lit, ref, struct
 
-CORPUS = Path(__file__).parents[1] / "corpus"
-FOLDERS = sorted(path.parent for path in CORPUS.glob("*/computation.pb"))
-FEDAVG = CORPUS / "speed_fedavg_mlp" / "computation.pb"
+FEDAVG = case("speed_fedavg_mlp").path
 
 
-@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
-def test_the_corpus_loads_prints_and_saves_as_in_tff(folder, tmp_path):
-    node = load(folder / "computation.pb")
-    facts = json.loads((folder / "case.json").read_text("utf-8"))
+@pytest.mark.parametrize("name", NAMES)
+def test_the_corpus_loads_prints_and_saves_as_in_tff(name, tmp_path):
+    node, facts, folder = case(name).node, case(name).facts, case(name).folder
     assert str(node.type_signature) == facts["type_signature"]
     assert (node.size, node.height) == (facts["nodes"], facts["depth"])
-    if folder.name != "data_node":
+    if name != "data_node":
         assert str(node) == (folder / "compact.txt").read_text("utf-8")
         if (folder / "formatted.txt").exists():
             assert node.formatted_representation() == (folder / "formatted.txt").read_text("utf-8")
     save(node, tmp_path / "copy.pb")
     saved = (tmp_path / "copy.pb").read_bytes()
-    assert saved == (folder / "computation.pb").read_bytes()
+    assert saved == case(name).path.read_bytes()
     theirs = fl.framework.ComputationBuildingBlock.from_proto(fl_pb.Computation.FromString(saved))
     assert from_proto(theirs.to_proto()) == node
 
@@ -64,7 +60,7 @@ def test_literals_of_every_dtype_agree_with_federated_language(name, shape):
 
 
 def test_a_compiled_computation_is_built_from_its_message():
-    node = load(CORPUS / "tf_control_flow" / "computation.pb")
+    node = case("tf_control_flow").node
     theirs = fl_pb.Computation.FromString(node.proto.SerializeToString())
     assert CompiledComputation(theirs) == node
     assert str(CompiledComputation(theirs, name="mine")) == "comp#mine"
@@ -157,7 +153,7 @@ def test_a_payload_of_another_runtime_survives_pb(tmp_path):
     assert load(tmp_path / "x.pb") == CompiledComputation(PURE.proto) == PURE
 
 
-@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
-def test_the_bytes_are_those_that_protobuf_would_write(folder):
-    node = load(folder / "computation.pb")
+@pytest.mark.parametrize("name", NAMES)
+def test_the_bytes_are_those_that_protobuf_would_write(name):
+    node = case(name).node
     assert to_bytes(node) == to_proto(node).SerializeToString()

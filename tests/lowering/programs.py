@@ -6,11 +6,8 @@ import tensorflow as tf
 
 from regraft import lower
 from regraft.ast import (
-    CLIENTS,
-    SERVER,
     Call,
     CompiledComputation,
-    FederatedType,
     FunctionType,
     Lambda,
     Literal,
@@ -23,19 +20,10 @@ from regraft.ast import (
 )
 from regraft.lowering.graphs import pack
 from regraft.lowering.leaves import leaf_types, spec_of
+from tests.terms import FLOAT, INT
 
-INT = TensorType("int32")
-FLOAT = TensorType("float32")
 INTS = TensorType("int32", [None])
 _NAMES = (f"v{number}" for number in itertools.count())
-
-
-def clients(member):
-    return FederatedType(member, CLIENTS)
-
-
-def server(member):
-    return FederatedType(member, SERVER)
 
 
 def number(value):
@@ -46,10 +34,6 @@ def function(parameter, body):
     """The lambda whose result is `body(reference to its parameter)`."""
     name = next(_NAMES)
     return Lambda(name, parameter, body(Reference(name, parameter)))
-
-
-def plus(x, y):
-    return call_intrinsic("generic_plus", x, y)
 
 
 def mapped(body, value):

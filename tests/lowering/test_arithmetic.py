@@ -16,19 +16,8 @@ from regraft.ast import (
     call_intrinsic,
 )
 from regraft.errors import ExecutionError, LoweringError
-from tests.lowering.programs import (
-    FLOAT,
-    INT,
-    INTS,
-    checked,
-    clients,
-    function,
-    intrinsic,
-    listed,
-    mapped,
-    number,
-    plus,
-)
+from tests.lowering.programs import INTS, checked, function, intrinsic, listed, mapped, number
+from tests.terms import FLOAT, INT, clients, plus
 
 INTEGERS = ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
 FLOATS = ["float16", "bfloat16", "float32", "float64"]

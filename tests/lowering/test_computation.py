@@ -1,8 +1,5 @@
 """Calling a lowered program, and what is refused."""
 
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -23,18 +20,16 @@ from regraft.errors import ExecutionError, InvalidValueError, LoweringError, Typ
 from regraft.lowering.runtime import RUNTIME
 from tests.cases import case
 from tests.lowering.programs import (
-    INT,
     INTS,
     apply,
     checked,
-    clients,
     function,
     intrinsic,
     listed,
     mapped,
     number,
-    plus,
 )
+from tests.terms import INT, clients, plus
 
 
 def test_a_mapping_is_bound_by_key():
@@ -162,8 +157,3 @@ def test_the_tensorflow_runtime_compiles_and_runs_plain_values():
     assert not RUNTIME.draws(compiled.payload)
     with pytest.raises(LoweringError, match="it has placed values"):
         RUNTIME.compile(case("broadcast_map_sum").node)
-
-
-def test_the_runtime_is_imported_without_tensorflow():
-    code = "import sys, regraft.lowering.runtime; sys.exit('tensorflow' in sys.modules)"
-    subprocess.run([sys.executable, "-c", code], check=True, cwd=case("literals").folder.parents[2])

@@ -19,7 +19,8 @@ from regraft.ast import (
 )
 from regraft.errors import ExecutionError, LimitError, ScopeError, TypeMismatchError
 from regraft.lowering.dataflow import MAX_NESTED_BODIES
-from tests.lowering.programs import FLOAT, INT, checked, draw, graph, number, plus
+from tests.lowering.programs import checked, draw, graph, number
+from tests.terms import FLOAT, INT, plus
 
 X, Y = Reference("x", INT), Reference("y", INT)
 

@@ -1,26 +1,12 @@
-import subprocess
-import sys
-from pathlib import Path
-
 import pytest
 import tensorflow as tf
 
-from regraft.ast.wire import computation_pb2
 from regraft.lowering.draws import draw_free_ops, draws
+from regraft.lowering.transformations.payloads import is_graph
+from regraft.rewrite import walk
+from tests.cases import case
 from tests.lowering.graphs.helpers import FLOAT, graph_of, message_of, payload_of
 from tools.draw_free_ops import listed
-
-CORPUS = Path(__file__).parents[1] / "corpus"
-
-
-def payloads(message):
-    if isinstance(message, computation_pb2.TensorFlow):
-        yield message.SerializeToString()
-        return
-    for field, value in message.ListFields():
-        if field.message_type is not None and field.name != "type":
-            for each in value if field.is_repeated else [value]:
-                yield from payloads(each)
 
 
 def noise(x):
@@ -57,13 +43,13 @@ DRAW_FREE = {
 }
 
 
-@pytest.mark.parametrize("case", [*DRAWING, *DRAW_FREE])
-def test_whether_a_graph_draws(case):
-    assert draws(payload_of((DRAWING | DRAW_FREE)[case], FLOAT)) == (case in DRAWING)
+@pytest.mark.parametrize("name", [*DRAWING, *DRAW_FREE])
+def test_whether_a_graph_draws(name):
+    assert draws(payload_of((DRAWING | DRAW_FREE)[name], FLOAT)) == (name in DRAWING)
 
 
 @pytest.mark.parametrize(
-    ("case", "expected"),
+    ("name", "expected"),
     [
         ("speed_fedavg_mlp", False),
         ("fedavg_functional", False),
@@ -73,11 +59,8 @@ def test_whether_a_graph_draws(case):
         ("random_per_client", True),
     ],
 )
-def test_graphs_written_by_tff(case, expected):
-    computation = computation_pb2.Computation.FromString(
-        (CORPUS / case / "computation.pb").read_bytes()
-    )
-    assert max(map(draws, payloads(computation))) == expected
+def test_graphs_written_by_tff(name, expected):
+    assert max(draws(part.payload) for part in walk(case(name).node) if is_graph(part)) == expected
 
 
 @pytest.mark.parametrize(
@@ -106,8 +89,3 @@ def test_the_list_agrees_with_the_registry():
     """A later TensorFlow may have more ops; those count as drawing until they are listed."""
     assert draw_free_ops() & set(dir(tf.raw_ops)) <= set(listed())
     assert len(draw_free_ops()) > 0.95 * len(listed())
-
-
-def test_tensorflow_is_not_imported():
-    code = "import sys, regraft.lowering.draws; sys.exit('tensorflow' in sys.modules)"
-    subprocess.run([sys.executable, "-c", code], check=True, cwd=CORPUS.parents[1])

@@ -12,8 +12,9 @@ from regraft.ast import Call, SequenceType
 from regraft.errors import FileError, LoweringError
 from regraft.lowering.export import named_inputs, named_outputs
 from tests.cases import case
-from tests.lowering.programs import INT, clients, function, graph, mapped
+from tests.lowering.programs import function, graph, mapped
 from tests.lowering.serving import serve_elsewhere
+from tests.terms import INT, clients
 
 CASES = ["broadcast_map_sum", "fedavg_adam_momentum", "tf_variables"]
 TOTALS = "(v:{int32*}@CLIENTS -> federated_map(<(s:int32* -> sequence_sum(s)), v>))"

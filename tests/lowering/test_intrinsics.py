@@ -22,21 +22,17 @@ from regraft.ast.intrinsics import SIGNATURES
 from regraft.errors import ExecutionError
 from regraft.lowering.intrinsics import KERNELS
 from tests.lowering.programs import (
-    FLOAT,
-    INT,
     INTS,
     apply,
     checked,
-    clients,
     draw,
     function,
     graph,
     listed,
     mapped,
     number,
-    plus,
-    server,
 )
+from tests.terms import FLOAT, INT, clients, plus, server
 
 from_variant, to_variant = tf.data.experimental.from_variant, tf.data.experimental.to_variant
 EMPTY = StructType([])

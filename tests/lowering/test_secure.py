@@ -5,7 +5,8 @@ import pytest
 
 from regraft.ast import Literal, Struct, StructType, TensorType
 from regraft.errors import ExecutionError
-from tests.lowering.programs import INT, INTS, clients, intrinsic, listed, number
+from tests.lowering.programs import INTS, intrinsic, listed, number
+from tests.terms import INT, clients
 
 with_and_without_xla = pytest.mark.parametrize("jit_compile", [None, True])
 
@@ -67,3 +68,12 @@ def test_a_modular_sum_is_exact_where_a_plain_sum_wraps(dtype):
     modulus, values = limits.max - 2, [limits.max - 3] * 3 + [limits.min, limits.max]
     total = intrinsic("federated_secure_modular_sum", clients(scalar), Literal(modulus, scalar))
     assert total(values) == sum(values) % modulus
+
+
+@with_and_without_xla
+def test_a_check_names_the_one_bound_that_was_broken(jit_compile):
+    pair = TensorType("int32", [2])
+    member, bounds = StructType([INT, pair]), Struct([number(1), Literal([5, 7], pair)])
+    total = intrinsic("federated_secure_sum", clients(member), bounds, jit_compile=jit_compile)
+    with pytest.raises(ExecutionError, match="client 1 has a value above the bound 7"):
+        total([(0, [5, 7]), (0, [0, 8])])

@@ -3,9 +3,10 @@
 import pytest
 
 from regraft import lower, parse
-from regraft.ast import CompiledComputation, Literal, Struct, StructType, TensorType, call_intrinsic
+from regraft.ast import CompiledComputation, Struct, call_intrinsic
 from regraft.errors import ExecutionError
-from tests.lowering.programs import INT, checked, clients, function, intrinsic, listed, number
+from tests.lowering.programs import checked, function, listed, number
+from tests.terms import INT
 
 with_and_without_xla = pytest.mark.parametrize("jit_compile", [None, True])
 
@@ -88,12 +89,3 @@ def test_a_constant_index_emits_only_its_branch():
     assert chosen() == -7
     with out_of_range(3):
         lower(parse(f"{CHOOSE}(3)"))()
-
-
-@with_and_without_xla
-def test_a_check_names_the_one_bound_that_was_broken(jit_compile):
-    pair = TensorType("int32", [2])
-    member, bounds = StructType([INT, pair]), Struct([number(1), Literal([5, 7], pair)])
-    total = intrinsic("federated_secure_sum", clients(member), bounds, jit_compile=jit_compile)
-    with pytest.raises(ExecutionError, match="client 1 has a value above the bound 7"):
-        total([(0, [5, 7]), (0, [0, 8])])

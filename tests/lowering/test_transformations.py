@@ -1,8 +1,6 @@
 """Transformations of graphs: strategies keep meaning, and functions obey their own laws."""
 
 import functools
-import subprocess
-import sys
 
 import pytest
 import tensorflow as tf
@@ -14,13 +12,11 @@ from regraft.ast import (
     CompiledComputation,
     FunctionType,
     Lambda,
-    Node,
     Reference,
     Selection,
     Struct,
     StructType,
 )
-from regraft.ast.term import distinct
 from regraft.errors import InvalidValueError, RewriteError, TypeMismatchError
 from regraft.lowering import transformations
 from regraft.lowering.transformations import (
@@ -37,12 +33,12 @@ from regraft.lowering.transformations import (
     prune_graph,
     select_output,
 )
-from regraft.rewrite import Strategy
+from regraft.rewrite import Strategy, walk
 from regraft.testing import assert_unchanged, check
 from tests.cases import case
 from tests.lowering.graphs import helpers
-from tests.lowering.programs import FLOAT, INT, checked, draw, graph, number
-from tools import core
+from tests.lowering.programs import checked, draw, graph, number
+from tests.terms import FLOAT, INT
 
 X = Reference("x", FLOAT)
 PAIR = StructType([("a", FLOAT), ("b", FLOAT)])
@@ -56,7 +52,7 @@ def as_tff_builds(build, inputs=1, outputs=1):
 
 
 def graphs_in(node):
-    return {part for part in distinct(node, Node.children) if isinstance(part, CompiledComputation)}
+    return {part for part in walk(node) if isinstance(part, CompiledComputation)}
 
 
 def negate():
@@ -240,14 +236,3 @@ def test_the_corpus_keeps_its_answers(name):
     computation = lower(node, num_clients=recorded.num_clients)
     for run in recorded.runs:
         recorded.assert_matches(computation(*run.arguments), run.result)
-
-
-def test_listing_them_and_checking_ops_do_not_import_tensorflow():
-    program = """
-import sys, regraft
-from regraft.lowering import transformations
-assert "ReduceDataset" in transformations.graph_ops(regraft.load(sys.argv[1]))
-assert "tensorflow" not in sys.modules
-"""
-    path = case("speed_fedavg_linear").path
-    subprocess.run([sys.executable, "-c", program, path], cwd=core.ROOT, check=True)

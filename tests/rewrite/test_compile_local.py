@@ -10,7 +10,6 @@ from regraft.ast import (
     CompiledComputation,
     Intrinsic,
     Lambda,
-    Node,
     Reference,
     Selection,
     SequenceType,
@@ -19,16 +18,17 @@ from regraft.ast import (
     TensorType,
     call_intrinsic,
 )
-from regraft.ast.term import distinct
+from regraft.rewrite import walk
 from regraft.rewrite.passes import compile_local
 from regraft.rewrite.rules import fold_compiled_calls
 from regraft.testing import assert_rewrites, assert_unchanged, check, evaluate
 from tests.cases import case
-from tests.lowering.programs import INT, INTS, apply, checked, draw, graph, number, plus
+from tests.lowering.programs import INTS, apply, checked, draw, graph, number
+from tests.terms import INT, plus
 
 
 def parts(node, kind):
-    return [part for part in distinct(node, Node.children) if isinstance(part, kind)]
+    return [part for part in walk(node) if isinstance(part, kind)]
 
 
 def compile_checked(node):

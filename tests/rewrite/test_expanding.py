@@ -1,23 +1,19 @@
 """Intrinsics replaced by their bodies."""
 
 import math
-import subprocess
-import sys
 
 import numpy as np
 import pytest
 
 import regraft
 from regraft import lower, parse
-from regraft.ast import CLIENTS, FederatedType, Intrinsic, Node, TensorType, call_intrinsic
-from regraft.ast.term import distinct
+from regraft.ast import CLIENTS, FederatedType, Intrinsic, TensorType, call_intrinsic
 from regraft.errors import ExecutionError
-from regraft.rewrite import rules
+from regraft.rewrite import rules, walk
 from regraft.rewrite.passes import expand_intrinsics
 from regraft.testing import assert_rewrites, assert_unchanged, evaluate
 from tests.cases import NAMES, assert_same, case
 from tests.lowering.programs import draw, function
-from tools import core
 
 INF, NAN = math.inf, math.nan
 EXPANDED = {"sequence_sum", "federated_eval_at_clients", "federated_eval_at_server"}
@@ -25,7 +21,7 @@ EXPANDED |= {f"federated_{name}" for name in ("sum", "mean", "weighted_mean", "m
 
 
 def uris(node):
-    return {part.uri for part in distinct(node, Node.children) if isinstance(part, Intrinsic)}
+    return {part.uri for part in walk(node) if isinstance(part, Intrinsic)}
 
 
 def assert_agrees(text, *arguments):
@@ -131,13 +127,3 @@ def test_the_corpus_is_left_with_aggregate_and_secure_sums(name):
     expanded = expand_intrinsics(case(name).node)
     assert not uris(expanded) & EXPANDED
     assert expand_intrinsics(expanded) is expanded
-
-
-def test_sums_and_means_of_scalars_need_no_tensorflow():
-    program = """
-import sys, regraft
-from regraft.rewrite.passes import expand_intrinsics
-expand_intrinsics(regraft.parse("(v:{float32}@CLIENTS -> federated_mean(v))"))
-assert "tensorflow" not in sys.modules
-"""
-    subprocess.run([sys.executable, "-c", program], cwd=core.ROOT, check=True)

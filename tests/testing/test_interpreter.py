@@ -5,10 +5,11 @@ import numpy as np
 import pytest
 
 from regraft import parse
-from regraft.ast import Block, Lambda, Literal, Reference, call_intrinsic
+from regraft.ast import Block, Lambda, Reference
 from regraft.errors import ExecutionError, LimitError, ScopeError
 from regraft.testing import evaluate
 from tests.cases import RUNNABLE, case
+from tests.terms import doubled, lit
 from tools.core import ROOT
 
 
@@ -43,7 +44,7 @@ def test_a_failure_that_is_needed_is_raised():
 
 
 def test_a_free_name_is_refused():
-    with pytest.raises(ScopeError, match="x"):
+    with pytest.raises(ScopeError, match="`x` is not bound"):
         evaluate(Reference("x", "int32"))
 
 
@@ -55,11 +56,8 @@ def test_depth_does_not_matter():
 
 
 def test_too_many_occurrences_are_refused():
-    term = Literal(1, "int32")
-    for _ in range(40):
-        term = call_intrinsic("generic_plus", term, term)
     with pytest.raises(LimitError, match="each occurrence"):
-        evaluate(term)
+        evaluate(doubled(40, lit(1)))
 
 
 WITHOUT_TENSORFLOW = """

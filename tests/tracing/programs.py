@@ -6,10 +6,7 @@ import tensorflow as tf
 import regraft as rg
 from regraft import CLIENTS, SERVER
 from regraft.ast import FederatedType, SequenceType
-
-
-def clients(member):
-    return FederatedType(member, CLIENTS)
+from tests.terms import clients
 
 
 def selections(value):

@@ -10,7 +10,8 @@ import regraft as rg
 from regraft import SERVER, federated_computation, tf_computation
 from regraft.ast import FederatedType, FunctionType, SequenceType, free_names, validate
 from regraft.errors import MissingFieldError, ScopeError, TypeMismatchError
-from tests.tracing.programs import PROGRAMS, clients
+from tests.terms import clients
+from tests.tracing.programs import PROGRAMS
 
 AT_SERVER = FederatedType(np.int32, SERVER)
 

@@ -9,7 +9,8 @@ from regraft import lower, parse
 from regraft.errors import InvalidValueError, TypeMismatchError
 from regraft.lowering import ClientData
 from tests.cases import case
-from tests.lowering.programs import INT, clients, listed
+from tests.lowering.programs import listed
+from tests.terms import INT, clients
 
 
 def identity(member):

@@ -13,21 +13,11 @@ from regraft.errors import ExecutionError, InvalidValueError
 from regraft.lowering.clients import choosing
 from regraft.lowering.clients.phases import has_work, schedule
 from regraft.lowering.dataflow import build_dataflow
+from regraft.lowering.transformations.payloads import every_node
 from tests.cases import RUNNABLE, case, sampled
-from tests.lowering.programs import (
-    FLOAT,
-    INT,
-    INTS,
-    apply,
-    checked,
-    clients,
-    function,
-    listed,
-    mapped,
-    number,
-    plus,
-)
+from tests.lowering.programs import INTS, apply, checked, function, listed, mapped, number
 from tests.lowering.test_corpus import RANDOM_CHECKS
+from tests.terms import FLOAT, INT, clients, plus
 
 every_way = pytest.mark.parametrize("way", choosing.WAYS)
 
@@ -294,15 +284,13 @@ def test_threads_share_a_computation():
     assert results == [[2 * n] * n + [2 * (n % 3)] if n % 3 else n for n in counts]
 
 
-@pytest.mark.parametrize("way", choosing.WAYS)
+@every_way
 def test_no_op_is_pinned_to_a_device(way):
     recorded = case("kmeans")
     computation = lower(recorded.node, way=way)
     computation(*recorded.runs[0].arguments)
     (route,) = computation._runner._routes.values()
-    graph = route.function.graph.as_graph_def()
-    nodes = [*graph.node, *(node for each in graph.library.function for node in each.node_def)]
-    assert {node.device for node in nodes} == {""}
+    assert {node.device for node in every_node(route.function.graph.as_graph_def())} == {""}
 
 
 def test_a_bad_way_is_refused():

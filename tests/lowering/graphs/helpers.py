@@ -7,6 +7,7 @@ import tensorflow as tf
 from regraft.ast.wire import computation_pb2
 from regraft.lowering.bindings import bound_leaves
 from regraft.lowering.graphs import embed
+from regraft.lowering.transformations.payloads import every_node
 
 FLOAT = tf.TensorSpec([], tf.float32)
 INT = tf.TensorSpec([], tf.int32)
@@ -100,9 +101,7 @@ def traced(payload, *arguments):
 
 
 def ops_of(function):
-    graph = function.graph.as_graph_def()
-    bodies = [graph.node, *(each.node_def for each in graph.library.function)]
-    return {node.op for body in bodies for node in body}
+    return {node.op for node in every_node(function.graph.as_graph_def())}
 
 
 def assert_same(results, expected):

@@ -62,7 +62,7 @@ def run_map_reduce(form, state, data):
         below = leafwise(
             lambda v, most: (v <= most).all(), update[2], call(form.secure_sum_max_input)
         )
-        assert "False" not in str((within, below))
+        assert all(items_of((within, below)))
     sums[2] = leafwise(np.mod, sums[2], call(form.secure_modular_sum_modulus))
     return call(form.update, (state, (reported, *sums)))
 

@@ -3,8 +3,6 @@
 import collections
 import dataclasses
 import pickle
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -23,7 +21,6 @@ from regraft.rewrite.forms import (
 from regraft.rewrite.steps import called_uri
 from regraft.testing import evaluate
 from tests.cases import case
-from tools.core import ROOT
 
 ROUNDS = [map_reduce_form, distribute_aggregate_form]
 random = regraft.tf_computation(lambda: tf.random.uniform([], 0, 2**30, tf.int32)).node
@@ -236,17 +233,6 @@ def test_what_has_no_known_place_is_refused():
     assert "function of placed values" in refusal(staged_form, node, TypeError)[0]
     assert "must be a node" in refusal(staged_form, "text", TypeError)[0]
     assert "`y`" in refusal(staged_form, Lambda(None, None, parse("y:int32")))[0]
-
-
-def test_forms_of_lambdas_need_no_tensorflow():
-    script = """
-import sys, regraft
-from regraft.rewrite import forms
-node = regraft.load("tests/corpus/fedavg_secure/computation.pb")
-forms.distribute_aggregate_form(node).to_node(), forms.staged_form(node).to_node()
-print({"tensorflow", "dask"} & set(sys.modules))
-"""
-    assert subprocess.check_output([sys.executable, "-c", script], cwd=ROOT).strip() == b"set()"
 
 
 @pytest.mark.parametrize(

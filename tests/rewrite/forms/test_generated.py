@@ -18,7 +18,6 @@ from regraft.ast import (
     Selection,
     Struct,
     StructType,
-    TensorType,
     call_intrinsic,
     free_names,
 )
@@ -38,10 +37,10 @@ from regraft.testing import check, programs
 from regraft.testing.comparison import Graphs, Inconclusive, difference
 from regraft.testing.inputs import inputs_for
 from regraft.testing.stand_ins import stand_in
+from tests.terms import INT
 
 pytestmark = pytest.mark.soak
 
-INT = TensorType("int32")
 DRAW = stand_in("draw", FunctionType(None, INT))
 NOISY = stand_in("draw", FunctionType(INT, INT))
 ROUND = "p:<s=int32@SERVER,d={int32}@CLIENTS>"
