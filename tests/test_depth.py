@@ -1,4 +1,4 @@
-"""Trap 18: depth never matters."""
+"""Depth never matters."""
 
 import pickle
 

@@ -1,7 +1,7 @@
 """Feeds damaged files to the .pb reader and the text parser: `python -m tools.fuzz`.
 
 Each input must load or raise a `RegraftError`, within caps on time and memory (Linux). One that
-loads must also print, be rewritten, and survive both formats. Hypothesis finds and shrinks the inputs.
+loads must also print, be rewritten, and survive both formats. Hypothesis makes and shrinks them.
 """
 
 import argparse
@@ -18,9 +18,11 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import regraft
+from regraft.ast import CompiledComputation, Node
 from regraft.ast.files import from_bytes
 from regraft.ast.intrinsics import SIGNATURES
 from regraft.ast.wire import computation_pb2, writing
+from regraft.errors import FormatError, LimitError
 from regraft.rewrite import passes
 from regraft.testing.choices import Seeded
 from regraft.testing.generators import program
@@ -128,10 +130,20 @@ def outcome(data: bytes, name: str) -> str:
     except regraft.RegraftError as error:
         return type(error).__name__
     assert regraft.parse(regraft.to_text(node)) == node
-    with contextlib.suppress(regraft.RegraftError):
+    with contextlib.suppress(LimitError):
         str(node), passes.simplify(node), passes.optimize(node)
-        assert regraft.from_proto(writing.to_bytes(node)) == node
+    try:
+        saved = writing.to_bytes(node)
+    except (LimitError, FormatError):
+        return "loaded, but not as .pb"
+    assert regraft.from_proto(saved) == regraft.transform_postorder(node, _respelt)[0]
     return "loaded"
+
+
+def _respelt(node: Node) -> tuple[Node, bool]:
+    """Protobuf writes the fields of a payload in its own order, whichever they came in."""
+    is_payload = isinstance(node, CompiledComputation)
+    return regraft.from_proto(writing.to_bytes(node)) if is_payload else node, is_payload
 
 
 FORMATS = {"input.pb": messages, "input.rg": texts}
@@ -158,10 +170,12 @@ def _too_slow(*_: object) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser("python -m tools.fuzz")
     parser.add_argument("--inputs", type=int, default=100_000, help="for each format")
-    inputs = parser.parse_args().inputs
+    parser.add_argument("--only", choices=FORMATS)
+    options = parser.parse_args()
+    inputs = options.inputs
     resource.setrlimit(resource.RLIMIT_DATA, (BYTES, BYTES))
     signal.signal(signal.SIGPROF, _too_slow)
-    for name in FORMATS:
+    for name in [options.only] if options.only else FORMATS:
         # Hypothesis slows down as it remembers more inputs, so it starts afresh now and then.
         totals: collections.Counter[str] = collections.Counter()
         while totals.total() < inputs:

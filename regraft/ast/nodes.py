@@ -106,7 +106,8 @@ class Node(Term):
 
 def as_node(value: object, role: str) -> Node:
     if not isinstance(value, Node):
-        raise TypeMismatchError(f"{role} must be a node, got {type(value).__name__}")
+        hint = "; use its `.node`" if hasattr(type(value), "node") else ""
+        raise TypeMismatchError(f"{role} must be a node, got {type(value).__name__}{hint}")
     return value
 
 

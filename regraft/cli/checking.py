@@ -87,6 +87,7 @@ def _strategies(target: str) -> list[tuple[str, Strategy]]:
     strategies = [(name, value) for name, value in members if isinstance(value, Strategy)]
     if not strategies:
         raise InvalidValueError(
-            f"the module {target} has no rules or strategies; name a callback as {target}:function"
+            f"the module {target} has no rules or strategies. Mark a rule with @rule(...), "
+            f"or name a TFF-style callback as {target}:function"
         )
     return strategies

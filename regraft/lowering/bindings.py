@@ -1,7 +1,9 @@
-"""The tensors that a `TensorFlow` message binds to its parameter or its result."""
+"""Reading a `TensorFlow` message without TensorFlow: the tensors of its parameter and result."""
 
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
+
+from google.protobuf.message import DecodeError
 
 from regraft.ast.wire import computation_pb2
 from regraft.errors import LoweringError
@@ -27,3 +29,15 @@ def bound_leaves(binding: computation_pb2.TensorFlow.Binding) -> Iterator[Leaf]:
             yield Leaf("variant", binding.sequence.variant_tensor_name)
         case _:
             raise LoweringError("a binding of the TensorFlow graph is empty")
+
+
+def producer(edge: str) -> str:
+    """The node at the far end of `node`, `node:1`, `node:output:1` or `^node`."""
+    return edge.removeprefix("^").partition(":")[0]
+
+
+def parse(kind: Any, data: bytes) -> Any:
+    try:
+        return kind.FromString(data)
+    except DecodeError as error:
+        raise LoweringError(f"the TensorFlow graph is corrupt: {error}") from None

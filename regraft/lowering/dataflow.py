@@ -24,8 +24,9 @@ from regraft.ast import (
     Type,
     validate,
 )
+from regraft.ast.nodes import as_node
 from regraft.ast.term import distinct
-from regraft.errors import LimitError, TypeMismatchError
+from regraft.errors import LimitError
 from regraft.rewrite.normalising import normalise
 
 # Each body becomes a nested TensorFlow function, and TensorFlow traces those recursively.
@@ -61,9 +62,7 @@ Term: TypeAlias = "Step | Body | Node | tuple[Term, ...] | None"
 
 def build_dataflow(node: Node) -> Body:
     """The program as a body. One that is not a function gets no parameter."""
-    if not isinstance(node, Node):
-        raise TypeMismatchError(f"expected a Node, got {type(node).__name__}")
-    validate(node)
+    validate(as_node(node, "a program"))
     if not isinstance(node.type_signature, FunctionType):
         node = Lambda(None, None, node)
     signature: Any = node.type_signature

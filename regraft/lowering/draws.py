@@ -8,7 +8,7 @@ from google.protobuf.message import DecodeError
 from regraft.ast.wire import computation_pb2
 from regraft.errors import LoweringError
 from regraft.lowering import graph_pb2
-from regraft.lowering.bindings import bound_leaves
+from regraft.lowering.bindings import bound_leaves, producer
 
 
 @functools.cache
@@ -38,7 +38,7 @@ def draws(payload: bytes) -> bool:
     names = set(unvisited)
     pending = []
     while edges:
-        name = edges.pop().removeprefix("^").partition(":")[0]
+        name = producer(edges.pop())
         if name not in names:
             return True
         if name in unvisited:

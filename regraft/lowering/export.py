@@ -20,6 +20,7 @@ from regraft.lowering import saved_variables
 from regraft.lowering.checks import emit_check
 from regraft.lowering.failures import summarize
 from regraft.lowering.layout import CLIENT_COUNT, Slot, parameter_slots, slots
+from regraft.lowering.transformations.payloads import every_node
 
 _SAVED_MODEL_FILES = {"saved_model.pb", "fingerprint.pb", "variables", "assets", "debug"}
 
@@ -64,8 +65,7 @@ def export(
     function: Any, signature: FunctionType, num_clients: int | None, directory: PathLike
 ) -> None:
     """Saves a concrete function of flat tensors. On any failure `directory` is left as it was."""
-    graph = function.graph.as_graph_def()
-    nodes = [*graph.node, *(node for each in graph.library.function for node in each.node_def)]
+    nodes = every_node(function.graph.as_graph_def())
     if any(node.op == "PyFunc" for node in nodes):
         raise LoweringError(
             "cannot export a program that calls another runtime: a SavedModel cannot hold Python"

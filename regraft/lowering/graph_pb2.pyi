@@ -53,17 +53,28 @@ class Node(_message.Message):
     def __init__(self, name: _Optional[str] = ..., op: _Optional[str] = ..., input: _Optional[_Iterable[str]] = ..., attr: _Optional[_Mapping[str, Attribute]] = ...) -> None: ...
 
 class Attribute(_message.Message):
-    __slots__ = ("list", "func")
+    __slots__ = ("list", "s", "tensor", "func")
     class List(_message.Message):
         __slots__ = ("func",)
         FUNC_FIELD_NUMBER: _ClassVar[int]
         func: _containers.RepeatedCompositeFieldContainer[FunctionReference]
         def __init__(self, func: _Optional[_Iterable[_Union[FunctionReference, _Mapping]]] = ...) -> None: ...
+    class Tensor(_message.Message):
+        __slots__ = ("tensor_content", "string_val")
+        TENSOR_CONTENT_FIELD_NUMBER: _ClassVar[int]
+        STRING_VAL_FIELD_NUMBER: _ClassVar[int]
+        tensor_content: bytes
+        string_val: _containers.RepeatedScalarFieldContainer[bytes]
+        def __init__(self, tensor_content: _Optional[bytes] = ..., string_val: _Optional[_Iterable[bytes]] = ...) -> None: ...
     LIST_FIELD_NUMBER: _ClassVar[int]
+    S_FIELD_NUMBER: _ClassVar[int]
+    TENSOR_FIELD_NUMBER: _ClassVar[int]
     FUNC_FIELD_NUMBER: _ClassVar[int]
     list: Attribute.List
+    s: bytes
+    tensor: Attribute.Tensor
     func: FunctionReference
-    def __init__(self, list: _Optional[_Union[Attribute.List, _Mapping]] = ..., func: _Optional[_Union[FunctionReference, _Mapping]] = ...) -> None: ...
+    def __init__(self, list: _Optional[_Union[Attribute.List, _Mapping]] = ..., s: _Optional[bytes] = ..., tensor: _Optional[_Union[Attribute.Tensor, _Mapping]] = ..., func: _Optional[_Union[FunctionReference, _Mapping]] = ...) -> None: ...
 
 class FunctionReference(_message.Message):
     __slots__ = ("name",)

@@ -5,8 +5,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from regraft.ast import Node
+from regraft.ast.occurrences import tally_of
+from regraft.ast.tally import differences
+from regraft.rewrite.context import Context
 from regraft.rewrite.run import Place, Run, Source, Watcher, before_and_after, path_of
 from regraft.rewrite.steps import Step, rule_steps
+
+_MOST_UNFOLDED = 4
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -18,6 +23,7 @@ class Firing:
     stage: tuple[str, ...]
     _source: Source = field(repr=False)
     _place: Place | None = field(repr=False)
+    _unfolded: tuple[tuple[str, Node], ...] = field(repr=False)
 
     @property
     def rule(self) -> str:
@@ -99,7 +105,10 @@ class Recorder(Watcher):
         rule.seconds += seconds
         if after is not before:
             rule.firings += 1
-            self._firings.append(Firing(before, after, self._stage, source, run.place))
+            unfolded = (
+                _unfolded(run.context, before, after) if source.scoped and run.context else ()
+            )
+            self._firings.append(Firing(before, after, self._stage, source, run.place, unfolded))
 
     def begin_stage(self, name: str, node: Node) -> None:
         self._stage += (name,)
@@ -118,3 +127,14 @@ class Recorder(Watcher):
         while self._open:
             self.end_stage(self._stage[-1], self._open[-1][0].before, ())
         return Trace(result, tuple(self._firings), tuple(self._rules.values()), tuple(self._stages))
+
+
+def _unfolded(context: Context, before: Node, after: Node) -> tuple[tuple[str, Node], ...]:
+    """The locals that a firing uses less than before, and so presumably looked through."""
+    changes: list[tuple[str, int, int]] = []
+    differences(tally_of(before), tally_of(after), changes)
+    names = sorted(name for name, old, new in changes if new < old)[:_MOST_UNFOLDED]
+    found: list[tuple[str, Node]] = []
+    for binding in filter(None, map(context.visible.get, names)):
+        found += [(x.name, x.value) for x in (binding, binding.origin) if x and x.value]
+    return tuple(found)

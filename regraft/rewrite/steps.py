@@ -215,11 +215,14 @@ class Fixpoint(_Several):
         node = start
         for _ in range(length):
             node = self.steps[0].apply(node, run)
-        shown = [f"{rule}\n{before_and_after(old, new)}" for rule, old, new in log[:_FIRINGS_SHOWN]]
-        if len(log) > _FIRINGS_SHOWN:
-            rules = ", ".join(dict.fromkeys([rule.name for rule, _, _ in log[_FIRINGS_SHOWN:]]))
-            shown.append(f"and {len(log) - _FIRINGS_SHOWN:,} more firings, of {rules}")
+        # Each rule's smallest firing; or all of them, if they are few.
+        smallest: dict[Source, tuple[Source, Node, Node]] = {}
+        for firing in sorted(log, key=lambda each: each[1].size):
+            smallest.setdefault(firing[0], firing)
+        chosen = log if len(log) <= _FIRINGS_SHOWN else list(smallest.values())[:_FIRINGS_SHOWN]
+        names = ", ".join(dict.fromkeys([rule.name for rule, _, _ in log]))
         return DivergenceError(
-            f"fixpoint is in a cycle: up to renaming, it keeps coming back to {brief(start)}\n"
-            + "\n".join(shown)
+            f"fixpoint is in a cycle: {names} will bring the program back to what it was, up to "
+            f"renaming. Firings in one round: {len(log):,}\n"
+            + "\n".join([f"{rule}\n{before_and_after(old, new)}" for rule, old, new in chosen])
         )

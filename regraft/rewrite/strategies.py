@@ -1,13 +1,17 @@
 """Strategies: rules, and the ways of putting them together."""
 
+import contextlib
+import difflib
 import functools
 import inspect
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from types import CodeType
 from typing import Any
 
 from regraft.ast import kinds
+from regraft.ast.intrinsics import SIGNATURES
 from regraft.ast.nodes import KIND_OF_CLASS, Node, as_node
 from regraft.ast.term import brief
 from regraft.errors import InvalidValueError, RewriteError, TypeMismatchError
@@ -29,6 +33,7 @@ from regraft.rewrite.verifying import verified
 
 # Some of the nodes: those of a class, the calls of an intrinsic, or those that pass a test.
 Which = type[Node] | str | Callable[[Node], object]
+_MISSPELT = 0.88  # How alike two names are if a letter has gone astray.
 
 
 class Strategy:
@@ -113,6 +118,10 @@ def rule(*targets: type[Node] | str) -> Callable[[Callable[..., Node | None]], R
                 f'@rule("federated_map"); got {target!r}'
             )
     uris = frozenset(target for target in targets if isinstance(target, str))
+    for uri in sorted(uris.difference(SIGNATURES)):  # It may be an intrinsic of the user's own.
+        as_long = [known for known in SIGNATURES if abs(len(known) - len(uri)) <= 1]
+        for close in difflib.get_close_matches(uri, as_long, n=1, cutoff=_MISSPELT):
+            warnings.warn(f"{uri} is not a known intrinsic; did you mean {close}?", stacklevel=2)
     return lambda function: Rule(function, mask, uris)
 
 
@@ -120,6 +129,14 @@ def from_callback(transform: Callable[[Node], tuple[Node, bool]]) -> Rule:
     """A rule from a TFF-style callback: `bottom_up` of it does what `transform_postorder` would."""
     if not callable(transform):
         raise TypeMismatchError(f"expected a strategy or a callback, got {transform!r}")
+    with contextlib.suppress(ValueError):  # Not every callable has a signature.
+        try:
+            inspect.signature(transform).bind(None)
+        except TypeError:
+            raise TypeMismatchError(
+                f"{_name_of(transform)} is not a callback, which takes just a node; "
+                "to make it a rule, mark it with @rule(...)"
+            ) from None
 
     @functools.wraps(transform, updated=())
     def adapted(node: Node) -> Node | None:

@@ -4,7 +4,7 @@ import contextlib
 from typing import Any
 
 from regraft.ast import Node, validate
-from regraft.ast.nodes import signature_of
+from regraft.ast.nodes import as_node, signature_of
 from regraft.ast.values import count_clients, read_arguments
 from regraft.errors import InvalidValueError
 from regraft.rewrite import Strategy
@@ -28,7 +28,7 @@ def blame(
     """
     strategy = as_strategy(pipeline)
     claim = KeepsMeaning(strategy)
-    validate(node)
+    validate(as_node(node, "the program"))
     parameter = signature_of(node).parameter
     plain = read_arguments(parameter, [] if argument is None else [argument], {})
     given = Input(plain, count_clients(plain, parameter, num_clients))

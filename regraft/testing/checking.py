@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, cast
 
 from regraft.ast import Node, validate
+from regraft.ast.intrinsics import SIGNATURES
 from regraft.ast.term import brief
 from regraft.ast.text.parsing import parse
 from regraft.errors import InvalidValueError, LimitError, TypeMismatchError
@@ -90,7 +91,7 @@ def check_commute(
         raise disagreement(fault, f"{a.name} and {b.name}", results)
     for each in (a, b):
         if not any(summary.firings[rule.source.name] for rule in rule_steps(each._step)):
-            raise _never_fired(each.name, Summary(summary.programs), bool(examples))
+            raise _never_fired(each, Summary(summary.programs), bool(examples))
     return summary
 
 
@@ -120,7 +121,7 @@ def _searched(
     fault = settings.recall(examine) or search.run(programs, settings.wanted)
     if fault is None:
         if not search.summary.rewritten:
-            raise _never_fired(strategy.name, search.summary, bool(programs))
+            raise _never_fired(strategy, search.summary, bool(programs))
         return None, search.summary
     if settings.shrinks:
         fault = shrunk(fault.before, fault, examine)
@@ -141,13 +142,24 @@ def _as_program(example: Node | str) -> Node:
     return program
 
 
-def _never_fired(name: str, summary: Summary, has_examples: bool) -> NeverFired:
+def _never_fired(strategy: Strategy, summary: Summary, has_examples: bool) -> NeverFired:
+    name = strategy.name
     if summary.firings.total():
         what = "fired only on programs that cannot be run and compared"
     else:
         what = f"never fired on {summary.programs:,} programs"
         what += ", your examples included" * has_examples
+    uris = {uri for rule in rule_steps(strategy._step) for uri in rule.uris}
+    hint = "".join(
+        f"{uri} is not a known intrinsic.\n" for uri in sorted(uris.difference(SIGNATURES))
+    )
+    if summary._tries and not summary.firings.total():
+        hint += (
+            f"It was tried {summary._tries:,} times, and each time gave None or an equal node: is "
+            "a `return` missing, or a name in a pattern misspelt?\n"
+        )
     return NeverFired(
-        f"{name} {what}, so nothing has been checked. Give an example on which it fires, like:\n"
+        f"{name} {what}, so nothing has been checked.\n{hint}"
+        "Give it a program on which it fires, with `regraft check --example FILE`, or as in:\n"
         f'  check({name}, examples=["(x:int32 -> generic_plus(<x,0>))"])'
     )

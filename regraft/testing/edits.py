@@ -1,6 +1,6 @@
 """Edits of whole programs that both the search and the shrinker make."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -114,9 +114,14 @@ def retyped(program: Node, old: Type, new: Type, terms: Terms) -> Node:
     return _Retyping(old, new, terms).run(program)
 
 
-def without_field(program: Node, struct: StructType, index: int, terms: Terms) -> Node:
-    """The program with one field fewer in each struct of a type. Nothing may select that field."""
-    return _Narrowing(struct, index, terms).run(program)
+def with_fields(
+    program: Node, struct: StructType, fields: Sequence[int | Type], terms: Terms
+) -> Node:
+    """The program with other fields in each struct of a type: old ones by index, new ones by type.
+
+    Nothing may select a field that is left out.
+    """
+    return _Reshaping(struct, fields, terms).run(program)
 
 
 class _Retyping(Walk):
@@ -149,22 +154,26 @@ class _Retyping(Walk):
         return node
 
 
-class _Narrowing(_Retyping):
-    def __init__(self, struct: StructType, index: int, terms: Terms) -> None:
-        self.kept = [position for position in range(len(struct)) if position != index]
-        self.names = [struct.names[position] for position in self.kept]
-        fields = [struct[position] for position in self.kept]
-        super().__init__(struct, StructType(fields, names=self.names), terms)
+class _Reshaping(_Retyping):
+    def __init__(self, struct: StructType, fields: Sequence[int | Type], terms: Terms) -> None:
+        self.fields = fields
+        self.names = [struct.names[each] if isinstance(each, int) else None for each in fields]
+        types = [struct[each] if isinstance(each, int) else each for each in fields]
+        super().__init__(struct, StructType(types, names=self.names), terms)
 
     def leave(self, node: Node, entered: Node, results: list[Node] | None, mark: int) -> Node:
         children = results or node.children()
         match node:
             case Struct() if node.type_signature == self.old:
-                return Struct([children[position] for position in self.kept], names=self.names)
+                elements = (
+                    children[each] if isinstance(each, int) else self.terms.leaf(each, {})
+                    for each in self.fields
+                )
+                return Struct(elements, names=self.names)
             case Selection(source, index) if source.type_signature == self.old:
-                if index not in self.kept:
+                if index not in self.fields:
                     raise InvalidValueError("the field is in use")
-                return Selection(children[0], node.name or self.kept.index(index))
+                return Selection(children[0], node.name or self.fields.index(index))
         return super().leave(node, entered, results, mark)
 
 

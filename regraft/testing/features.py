@@ -38,6 +38,7 @@ class Features(Watcher):
     def __init__(self, files: frozenset[str]) -> None:
         self.found: dict[object, Attempt] = {}
         self.firings: list[Attempt] = []
+        self.tries = 0
         self._files = files
         self._reached: list[object] = []
         self._outer = sys.gettrace()
@@ -63,6 +64,7 @@ class Features(Watcher):
 
     def tried(self, run: Run, source: Source, before: Node, after: Node, seconds: float) -> None:
         sys.settrace(self._outer)
+        self.tries += 1
         attempt = Attempt(source, path_of(run.place), before, after)
         self.found = dict.fromkeys(self._reached, attempt) | self.found
         if after is not before:

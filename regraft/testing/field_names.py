@@ -1,7 +1,9 @@
 """The warning about a rule that loses field names."""
 
 from regraft.ast import Node, StructType, Type
-from regraft.ast.term import brief, distinct
+from regraft.ast.term import brief
+from regraft.ast.types import types_in
+from regraft.rewrite import walk
 from regraft.rewrite.run import before_and_after
 from regraft.testing.features import Attempt
 
@@ -23,7 +25,13 @@ class NameKeeper:
                 )
 
 
-def _field_names(term: Node | Type) -> set[tuple[str | None, ...]]:
-    types = {part.type_signature if isinstance(part, Node) else part for part in distinct(term)}
-    parts = (part for each in types for part in distinct(each))
-    return {part.names for part in parts if isinstance(part, StructType)}
+def _field_names(term: Node | Type) -> set[object]:
+    """Those of each struct, with what it holds, or any bare pair would pass for any other."""
+    roots = {each.type_signature for each in walk(term)} if isinstance(term, Node) else {term}
+    structs = {part for root in roots for part in types_in(root) if isinstance(part, StructType)}
+    return {(struct.names, *map(_contents, struct.elements)) for struct in structs}
+
+
+def _contents(declared: Type) -> frozenset[object]:
+    """What no narrowing changes: the kinds of its parts, and their dtypes."""
+    return frozenset((type(part), getattr(part, "dtype", None)) for part in types_in(declared))

@@ -31,7 +31,7 @@ from regraft.ast import (
     validate,
 )
 from regraft.ast.limits import require_data, require_signature
-from regraft.ast.nodes import signature_of
+from regraft.ast.nodes import as_node, signature_of
 from regraft.ast.runtimes import find_runtime
 from regraft.ast.term import brief
 from regraft.ast.values import count_clients, present_value, read_arguments, require_clients
@@ -48,7 +48,7 @@ def evaluate(node: Node, argument: Any = None, *, num_clients: int | None = None
 
     TensorFlow is imported only if the program calls one of its graphs.
     """
-    validate(node)
+    validate(as_node(node, "the program"))
     signature = signature_of(node)
     require_signature(signature)
     plain = read_arguments(signature.parameter, [] if argument is None else [argument], {})

@@ -33,6 +33,7 @@ from regraft.testing.edits import (
     exposed,
     replaced_everywhere,
     retyped,
+    with_fields,
 )
 from regraft.testing.generators import shown
 from regraft.testing.neighbourhood import Neighbourhood, is_result
@@ -40,6 +41,8 @@ from regraft.testing.recipes import INT32, RECIPES
 from regraft.testing.sites import Site, sites
 from regraft.testing.stand_ins import DRAW, stand_in
 from regraft.testing.terms import NAMES, Hints, bound, paths_in
+
+_AWKWARD_FIELDS = (TensorType("bool"), TensorType("int32", (None,)), SequenceType(INT32))
 
 
 def mutated(
@@ -326,6 +329,15 @@ class _Mutator(Neighbourhood):
             )
         return retyped(self.program, old, new, self.terms)
 
+    def add_a_field(self) -> Node | None:
+        """Gives a struct a field that nothing selects, and that few intrinsics could take."""
+        struct = self.near(lambda node: isinstance(node, Selection)).node.children()[:1]
+        if not struct or not isinstance(declared := struct[0].type_signature, StructType):
+            return None
+        fields: list[int | Type] = [*range(len(declared))]
+        fields.insert(self.choices.one_of((0, len(fields))), self.choices.one_of(_AWKWARD_FIELDS))
+        return with_fields(self.program, declared, fields, self.terms)
+
     def prune(self) -> Node | None:
         site = self.near(lambda node: node.height > 1)
         return site.replaced(self.choices.one_of(self.below(site)).node)
@@ -371,6 +383,7 @@ _EDITS: list[tuple[int, Callable[[_Mutator], Node | None]]] = [
     (6, _Mutator.delay),
     (10, _Mutator.vary),
     (4, _Mutator.retype),
+    (3, _Mutator.add_a_field),
     (4, _Mutator.prune),
     (4, _Mutator.isolate),
 ]

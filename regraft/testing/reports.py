@@ -57,7 +57,7 @@ class Counterexample(RegraftError, AssertionError):
 
 def counterexample(fault: Fault, name: str) -> Counterexample:
     """`name` is that of the strategy."""
-    rows = [("before", program_text(fault.before))]
+    rows = [("program" if fault.after is None else "before", program_text(fault.before))]
     if fault.after is not None:
         rows.append(("after", program_text(fault.after)))
     argument = None

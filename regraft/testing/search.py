@@ -64,6 +64,7 @@ class Summary:
     programs: int = 0
     rewritten: int = 0
     firings: Counter[str] = field(default_factory=Counter)
+    _tries: int = field(default=0, repr=False)
 
 
 @dataclass(frozen=True)
@@ -168,6 +169,7 @@ class Search:
             else:
                 is_conclusive = True
         self.summary.programs += 1
+        self.summary._tries += features.tries
         self.summary.rewritten += bool(features.firings) and is_conclusive
         self.summary.firings.update(firing.source.name for firing in features.firings)
         for observer in self._observers:

@@ -28,7 +28,7 @@ from regraft.testing.edits import (
     plain_terms,
     replaced_everywhere,
     retyped,
-    without_field,
+    with_fields,
 )
 from regraft.testing.inputs import simpler_tensors
 from regraft.testing.recipes import INT32
@@ -99,7 +99,8 @@ def _edits(program: Node) -> Iterator[Edit]:
                 yield partial(retyped, program, declared, simpler, terms)
         if isinstance(declared, StructType):
             for index in range(min(len(declared), _MOST_PARTS)):
-                yield partial(without_field, program, declared, index, terms)
+                others = [*range(index), *range(index + 1, len(declared))]
+                yield partial(with_fields, program, declared, others, terms)
 
 
 def _placed(site: Site, make: Callable[[], Node]) -> Node:

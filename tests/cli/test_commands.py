@@ -216,6 +216,13 @@ def test_a_bad_file_is_named(error, command, name):
     assert f"{name}.pb" in error(command[0], f"{name}.pb", *command[1:])
 
 
+def test_run_says_what_argument_it_needs_and_how_to_give_a_file(error):
+    path = case("fedavg_adam_momentum").path
+    assert "client_data={<x=float32[?,4],y=int32[?]>*}@CLIENTS" in error("run", path)
+    Path("round.json").write_text("{}")
+    assert "use --arg-file round.json" in error("run", path, "--arg", "round.json")
+
+
 def test_an_unwritable_output_is_named(error):
     assert "cannot write no/out.pb" in error(
         "opt", "five.pb", "--passes", "simplify", "-o", "no/out.pb"

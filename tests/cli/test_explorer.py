@@ -103,6 +103,19 @@ def test_only_what_changed_is_highlighted(explore):
     assert text(page, "#after .added") == "3"
 
 
+def test_what_a_firing_wraps_is_shown_as_moved(explore):
+    wrap = rule("generic_plus")(lambda node: plus(node, lit(0)))
+    page = explore("generic_plus(<generic_plus(<7,0>),0>)", regraft.rewrite.once(wrap))
+    assert text(page, "#before") in text(page, "#after .moved")
+
+
+def test_the_locals_that_a_rule_looked_through_are_shown(explore):
+    page = explore("let a=7,b=a,c=1 in <generic_plus(<b,1>),c>", "fold_constants")
+    assert page.locator("#locals div").all_text_contents() == ["where b = a", "where a = 7"]
+    press(page, "[")
+    assert page.is_hidden("#locals")
+
+
 def test_the_keyboard_steps_through_firings_and_stages(explore):
     page = explore()
     steps = {"ArrowLeft": 1, "ArrowRight": 2, "j": 3, "k": 2, "End": 4, "ArrowDown": 4, "Home": 1}

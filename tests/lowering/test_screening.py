@@ -9,7 +9,7 @@ import regraft
 from regraft.ast import Call, Lambda, Struct
 from regraft.cli import main
 from regraft.lowering.screening import reaching_ops
-from regraft.lowering.transformations import optimize_graph
+from regraft.lowering.transformations import graph_ops, optimize_graph
 from regraft.rewrite import bottom_up, rules
 from tests.cases import NAMES, case
 
@@ -61,7 +61,7 @@ HARMLESS = [
 @pytest.mark.parametrize("op", GRAPHS)
 def test_what_reaches_outside_is_found_and_never_folded(op):
     node = regraft.tf_computation(GRAPHS[op]).node
-    assert op in reaching_ops(node)
+    assert op in reaching_ops(node) and op in graph_ops(node)
     call = Call(node)
     assert bottom_up(rules.fold_compiled_calls)(call) is call
 

@@ -34,7 +34,7 @@ def check(
     targets: Annotated[
         list[str],
         typer.Argument(
-            metavar="RULE...", help="A file or module, perhaps with :name; or a catalogue name."
+            metavar="RULE", help="A file or module, perhaps with :name; or a catalogue name."
         ),
     ],
     example: Annotated[
@@ -102,7 +102,8 @@ def explain(
     summary = (
         f"{node.size:,} -> {history.result.size:,} nodes, {count:,} firing{'s' * (count != 1)}"
     )
-    terminal.print_note("\n".join([f"{summary}: wrote {output}", *omissions]))
+    hints = [] if passes else ["No pass was named; try --passes simplify,optimize."]
+    terminal.print_note("\n".join([f"{summary}: wrote {output}", *omissions, *hints]))
 
 
 def why_not(
@@ -143,7 +144,9 @@ def _find_rule(name: str, passes: list[tuple[str, Pass]]) -> RuleStep:
         raise InvalidValueError(f"{name} is not a single rule{hint}")
     if steps[0] not in used:
         listed = ", ".join(each for each, _ in passes)
-        raise InvalidValueError(f"{steps[0].source} cannot fire: it is no part of {listed}")
+        raise InvalidValueError(
+            f"{steps[0].source} cannot fire: it is no part of {listed}; add it to --passes"
+        )
     return steps[0]
 
 

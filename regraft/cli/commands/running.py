@@ -1,5 +1,6 @@
 """The commands that lower a program: `run` and `export`."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,9 +10,9 @@ import regraft
 from regraft.ast import Type
 from regraft.ast.limits import require_signature
 from regraft.ast.nodes import signature_of
-from regraft.ast.printing import abridged
 from regraft.cli import terminal
 from regraft.cli.clusters import connected
+from regraft.cli.excerpts import several_lines
 from regraft.cli.json_values import from_json, to_json
 from regraft.cli.options import (
     STANDARD_INPUT,
@@ -27,6 +28,8 @@ from regraft.cli.options import (
 )
 from regraft.cli.passes import apply_passes
 from regraft.errors import InvalidValueError
+
+_LONGEST_TYPE = 10_000
 
 
 def run(
@@ -76,11 +79,12 @@ def _read_arguments(parameter: Type | None, text: str | None, file: str | None) 
             raise InvalidValueError("the computation takes no argument")
         return []
     if text is not None:
+        if os.path.isfile(text) and text.lower().endswith(".json"):
+            raise InvalidValueError(f"--arg takes JSON itself; for a file, use --arg-file {text}")
         return [from_json(text, parameter, "--arg")]
     if file is None:
-        raise InvalidValueError(
-            f"the computation needs --arg or --arg-file, of type {abridged(parameter)}"
-        )
+        declared = several_lines(parameter, _LONGEST_TYPE)
+        raise InvalidValueError(f"the computation needs --arg or --arg-file, of type {declared}")
     data, name = read(file)
     return [from_json(data, parameter, name)]
 

@@ -7,8 +7,8 @@ const milliseconds = (seconds) => seconds < 0.1 ? (1000 * seconds).toFixed(1) : 
 const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 
 const { rules } = data;
-const firings = data.firings.map(([position, rule, place, ...change]) =>
-  ({ position, rule: rules[rule], place, change }));
+const firings = data.firings.map(([position, rule, place, locals, ...change]) =>
+  ({ position, rule: rules[rule], place, locals, change }));
 const seconds = data.stages.reduce((sum, stage) => sum + (stage.depth ? 0 : stage.seconds), 0);
 const stages = [
   { name: "All passes", depth: -1, change: data.whole, start: 0, stop: data.firingCount, seconds },
@@ -51,6 +51,8 @@ function show(subject) {
     ? `${number(subject.position + 1)} of ${number(data.firingCount)}`
     : counted(subject.stop - subject.start, "firing"));
   showDefinition(rule);
+  byId("locals").replaceChildren(...(subject.locals ?? []).map(([name, term]) =>
+    element("div", "", "where ", element("b", "", name), " = ", excerpt(term, 240))));
   for (const pane of panes) {
     say(`${pane.target.id}-size`, nodes(sizeOf(change[pane.side])));
     pane.show(change, subject.change);

@@ -10,6 +10,7 @@ from collections import defaultdict
 from importlib import resources
 from typing import Any
 
+from regraft.cli.excerpts import READABLE
 from regraft.cli.explorer.history import History
 from regraft.cli.explorer.tables import Tables
 from regraft.cli.terminal import escape
@@ -22,6 +23,7 @@ MAX_STAGES = 500
 MAX_CELLS = 3_000_000
 CELLS_OF_A_STAGE = 200_000
 CELLS_OF_A_FIRING = 20_000
+CELLS_OF_A_DEFINITION = 500
 
 
 def build_page(title: str, history: History) -> tuple[str, list[str]]:
@@ -75,8 +77,8 @@ def _stages(history: History, tables: Tables) -> list[dict[str, Any]]:
     return [kept[index] for index in sorted(kept)]
 
 
-def _firings(history: History, tables: Tables) -> list[list[int]]:
-    """Rows of `[position, rule, place, *change]`. The rules take turns, so that none is lost."""
+def _firings(history: History, tables: Tables) -> list[list[Any]]:
+    """Rows of `[position, rule, place, locals, *change]`. Rules take turns, so none is lost."""
     numbers = {source: number for number, source in enumerate(history.rules)}
     by_rule: dict[int, list[int]] = defaultdict(list)
     for position, firing in enumerate(history.firings):
@@ -88,7 +90,12 @@ def _firings(history: History, tables: Tables) -> list[list[int]]:
             break
         firing = history.firings[position]
         change = tables.add_change(firing.before, firing.after, CELLS_OF_A_FIRING)
-        rows.append([position, numbers[firing._source], tables.add_place(firing._place), *change])
+        unfolded = [
+            (READABLE.name(name), tables.add_term(value, CELLS_OF_A_DEFINITION))
+            for name, value in firing._unfolded
+        ]
+        place = tables.add_place(firing._place)
+        rows.append([position, numbers[firing._source], place, unfolded, *change])
     return sorted(rows)
 
 

@@ -16,6 +16,7 @@ from regraft.rewrite.run import Place
 
 _NONE, _SAME = -1, -2
 _CELLS_OF_A_ROW = 4
+_WRAPPING_LEVELS = 4
 
 
 class Tables:
@@ -49,6 +50,12 @@ class Tables:
         self._postponed_pairs += pairs
         self._postponed_terms += rest
         return [self._number(before), self._number(after), self._link(before, after)]
+
+    def add_term(self, term: Term, allowance: int) -> int:
+        rest = deque([term])
+        self._fill(deque(), rest, self.cells + allowance)
+        self._postponed_terms += rest
+        return self._number(term)
 
     def finish(self, limit: int) -> None:
         """Spends what is left, up to `limit` cells in all, on what did not fit its allowance."""
@@ -126,7 +133,7 @@ class Tables:
         if number == _SAME or number in self._aligned:
             return []
         self._aligned.add(number)
-        pairs = align(left, right)
+        pairs = None if _wraps(left, right) or _wraps(right, left) else align(left, right)
         if pairs is None:
             return []
         row = self.links[number] = [int(_parameter(left) != _parameter(right))]
@@ -143,6 +150,17 @@ class Tables:
                 below.append((old, new))
         self.cells += len(row) + len(pairs)
         return below
+
+
+def _wraps(outer: Node, inner: Node) -> bool:
+    """Whether `inner` has only moved a few levels down, however alike the two may look."""
+    level = [outer]
+    for _ in range(_WRAPPING_LEVELS):
+        level = [each for node in level for each in node.children() if each.size >= inner.size]
+        if any(each is inner for each in level):
+            return True
+        del level[_WRAPPING_LEVELS:]
+    return False
 
 
 def _parameter(node: Node) -> object:

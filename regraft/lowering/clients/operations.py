@@ -10,7 +10,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from regraft.lowering.graphs.library import CALLS, MUST_COMPILE
+from regraft.lowering.graphs.library import CALLS, must_compile
 from regraft.lowering.graphs.nodes import reached, registered
 from regraft.lowering.private import function_graph
 
@@ -126,10 +126,9 @@ def _in_order(graph: Any) -> list[tf.Operation]:
 
 
 def _inline_call(call: tf.Operation, arguments: list[Edge], ops: list[Op]) -> list[Edge]:
-    attributes = call.node_def.attr
-    if MUST_COMPILE in attributes and attributes[MUST_COMPILE].b:
+    if must_compile(call.node_def):
         raise Blocked("a part of the work asks to be compiled by XLA on its own")
-    return _inline(function_graph(call.graph, attributes["f"].func.name), arguments, ops)
+    return _inline(function_graph(call.graph, call.get_attr("f").name), arguments, ops)
 
 
 def count_ops(graph: Any) -> int:

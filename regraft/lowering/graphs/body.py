@@ -7,6 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from regraft.errors import LoweringError
+from regraft.lowering.bindings import producer
 from regraft.lowering.graphs.library import must_compile
 from regraft.lowering.graphs.nodes import (
     FunctionDef,
@@ -17,7 +18,6 @@ from regraft.lowering.graphs.nodes import (
     definition,
     describe,
     output_types,
-    producer,
     reached,
 )
 

@@ -6,6 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from regraft.errors import LoweringError
+from regraft.lowering.bindings import producer
 from regraft.lowering.graphs.library import rewire_nodes
 from regraft.lowering.graphs.nodes import (
     FunctionDef,
@@ -17,7 +18,6 @@ from regraft.lowering.graphs.nodes import (
     make_constant,
     make_node,
     output_types,
-    producer,
 )
 from regraft.lowering.private import variable_dtype
 

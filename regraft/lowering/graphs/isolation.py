@@ -9,13 +9,13 @@ from collections.abc import Iterable
 import tensorflow as tf
 
 from regraft.errors import LoweringError
+from regraft.lowering.bindings import producer
 from regraft.lowering.graphs.nodes import (
     FunctionDef,
     NodeDef,
     definition,
     describe,
     make_node,
-    producer,
     reached,
 )
 from regraft.lowering.private import ANONYMOUS_NAME

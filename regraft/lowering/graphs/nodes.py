@@ -76,11 +76,6 @@ def function_references(node: NodeDef) -> Iterator[Any]:
             yield from value.list.func
 
 
-def producer(edge: str) -> str:
-    """The node at the far end of `node`, `node:1`, `node:output:1` or `^node`."""
-    return edge.removeprefix("^").partition(":")[0]
-
-
 def reached(roots: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> list[str]:
     """The names that `roots` lead to, each after its neighbours unless they form a cycle."""
     order: list[str] = []

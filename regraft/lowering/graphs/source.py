@@ -5,11 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import tensorflow as tf
-from google.protobuf.message import DecodeError
 
 from regraft.ast.wire import computation_pb2
 from regraft.errors import LoweringError
-from regraft.lowering.bindings import Leaf, bound_leaves
+from regraft.lowering.bindings import Leaf, bound_leaves, parse, producer
 from regraft.lowering.graphs.body import Body, function_body, graph_body
 from regraft.lowering.graphs.isolation import anonymize, initialize_first
 from regraft.lowering.graphs.library import Library
@@ -22,7 +21,6 @@ from regraft.lowering.graphs.nodes import (
     make_constant,
     make_node,
     output_types,
-    producer,
     reached,
     unused_prefix,
 )
@@ -78,11 +76,8 @@ def _is_zero(node: NodeDef | None) -> bool:
 
 @functools.lru_cache(maxsize=256)
 def read(payload: bytes) -> Source:
-    try:
-        message = computation_pb2.TensorFlow.FromString(payload)
-        written = tf.compat.v1.GraphDef.FromString(message.graph_def.value)
-    except DecodeError as error:
-        raise LoweringError(f"the TensorFlow graph is corrupt: {error}") from None
+    message = parse(computation_pb2.TensorFlow, payload)
+    written = parse(tf.compat.v1.GraphDef, message.graph_def.value)
     if not message.HasField("result"):
         raise LoweringError("the TensorFlow graph has no binding for its result")
 

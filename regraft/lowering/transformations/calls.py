@@ -12,6 +12,7 @@ from regraft.ast import (
     StructType,
     Type,
 )
+from regraft.lowering.bindings import parse
 from regraft.lowering.transformations.combining import compose, concatenate, select_output
 from regraft.lowering.transformations.payloads import (
     Binding,
@@ -20,7 +21,6 @@ from regraft.lowering.transformations.payloads import (
     field_bindings,
     graph_signature,
     is_graph,
-    parse,
     struct_binding,
 )
 from regraft.rewrite import Scope, rule

@@ -16,12 +16,12 @@ from regraft.ast import (
 )
 from regraft.ast.runtimes import graph_runtime
 from regraft.errors import InvalidValueError, TypeMismatchError
+from regraft.lowering.bindings import parse
 from regraft.lowering.transformations.payloads import (
     Message,
     as_graph,
     field_bindings,
     graph_signature,
-    parse,
     struct_binding,
 )
 

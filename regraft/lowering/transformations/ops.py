@@ -5,20 +5,18 @@ from collections.abc import Iterable
 from regraft.ast import CompiledComputation, Node
 from regraft.ast.nodes import as_node
 from regraft.errors import InvalidValueError, TypeMismatchError
-from regraft.lowering import graph_pb2
-from regraft.lowering.transformations.payloads import Message, every_node, is_graph, parse
+from regraft.lowering.inventory import bodies
+from regraft.lowering.transformations.payloads import is_graph
 from regraft.rewrite import Strategy, bottom_up, rule, walk
 
 
 def graph_ops(node: Node) -> frozenset[str]:
-    """The ops of all the graphs in a program and of their functions, whether or not they run."""
+    """The ops of a program's graphs, functions and stored datasets, whether or not they run."""
     found: set[str] = set()
-    for part in walk(as_node(node, "the argument of graph_ops")):
-        if is_graph(part):
-            graph = parse(graph_pb2.Graph, parse(Message, part.payload).graph_def.value)
-            ops = {each.op for each in every_node(graph)}
-            # A function can be called as if it were an op.
-            found |= ops - {function.signature.name for function in graph.library.function}
+    for part in filter(is_graph, walk(as_node(node, "the argument of graph_ops"))):
+        for body in bodies(part.payload):
+            found |= {each.op for each in body.nodes} - body.functions
+            found.update(["DatasetFromGraph"] if body.hides_a_graph else [])
     return frozenset(found)
 
 
@@ -27,7 +25,7 @@ def check_ops(
 ) -> Strategy:
     """A strategy that changes nothing, but fails on a graph with an op that is not permitted.
 
-    A dataset that a graph stores as text shows only as the op `DatasetFromGraph`.
+    A dataset whose graph is computed as the program runs shows only as the op `DatasetFromGraph`.
     """
     if allowed is None and forbidden is None:
         raise InvalidValueError("check_ops needs the ops that are `allowed`, or `forbidden`")

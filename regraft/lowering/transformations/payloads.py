@@ -2,8 +2,6 @@
 
 from typing import Any, TypeGuard
 
-from google.protobuf.message import DecodeError
-
 from regraft.ast import CompiledComputation, FunctionType, Node, StructType, Type
 from regraft.ast.term import brief
 from regraft.ast.wire import computation_pb2
@@ -30,13 +28,6 @@ def graph_signature(graph: object) -> FunctionType:
         )
     assert isinstance(graph.type_signature, FunctionType)
     return graph.type_signature
-
-
-def parse(kind: Any, data: bytes) -> Any:
-    try:
-        return kind.FromString(data)
-    except DecodeError as error:
-        raise LoweringError(f"the TensorFlow graph is corrupt: {error}") from None
 
 
 def every_node(graph: Any) -> list[Any]:
