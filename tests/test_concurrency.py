@@ -67,14 +67,12 @@ def endless(node):
 """
 
 
-def test_ctrl_c_stops_the_core_and_leaves_the_output_as_it_was(tmp_path):
-    (tmp_path / "own.py").write_text(ENDLESS)
-    (tmp_path / "one.rg").write_text("1")
+def interrupted(folder, *arguments):
+    """The status of a command that is sent Ctrl-C soon after it prints that it has started."""
     start = (
         "import signal, sys, regraft.cli; signal.signal(signal.SIGINT, signal.default_int_handler);"
-        f"sys.path.append({str(tmp_path)!r}); regraft.cli.main()"
+        f"sys.path.append({str(folder)!r}); regraft.cli.main()"
     )
-    arguments = ["opt", tmp_path / "one.rg", "--passes", "own:endless", "-o", tmp_path / "one.rg"]
     command = [sys.executable, "-c", start, *arguments]
     with subprocess.Popen(command, cwd=ROOT, stderr=subprocess.PIPE, text=True) as process:
         try:
@@ -82,8 +80,27 @@ def test_ctrl_c_stops_the_core_and_leaves_the_output_as_it_was(tmp_path):
             with pytest.raises(subprocess.TimeoutExpired):
                 process.wait(0.3)
             process.send_signal(signal.SIGINT)
-            assert process.wait(60) == 130
+            status = process.wait(60)
             assert "Traceback" not in process.stderr.read()
+            return status
         finally:
             process.kill()
-    assert (tmp_path / "one.rg").read_text() == "1"
+
+
+def test_ctrl_c_stops_the_core_and_leaves_the_output_as_it_was(tmp_path):
+    (tmp_path / "own.py").write_text(ENDLESS)
+    file = tmp_path / "one.rg"
+    file.write_text("1")
+    assert interrupted(tmp_path, "opt", file, "--passes", "own:endless", "-o", file) == 130
+    assert file.read_text() == "1"
+
+
+def test_ctrl_c_stops_a_graph_that_never_ends(tmp_path, monkeypatch):
+    @regraft.tf_computation(tf.int32)
+    def spin(x):
+        tf.print("started")
+        return tf.while_loop(lambda x: x > 0, lambda x: (x * x,), (x,))[0]
+
+    monkeypatch.delenv("TF_CPP_MIN_LOG_LEVEL")
+    regraft.save(spin.node, tmp_path / "spin.pb")
+    assert interrupted(tmp_path, "run", tmp_path / "spin.pb", "--arg", "1") == -signal.SIGINT

@@ -9,7 +9,7 @@ import regraft
 from regraft.ast import Call, FunctionType, Lambda, Reference, StructType, files
 from regraft.errors import LimitError, TypeMismatchError
 from regraft.rewrite import passes
-from regraft.testing import evaluate
+from regraft.testing import check, evaluate
 from regraft.testing.stand_ins import stand_in
 from tests.terms import INT
 from tools import fuzz
@@ -55,6 +55,11 @@ def test_a_short_file_that_declares_a_huge_tensor_allocates_nothing():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 10_000_000
+
+
+def test_check_makes_up_no_huge_input():
+    with pytest.raises(LimitError, match="more than 32 MiB"):
+        check(passes.simplify, examples=["(x:float32[30000,30000] -> <x>[0])"])
 
 
 def identity_of(wrap, levels):

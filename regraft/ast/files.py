@@ -69,8 +69,9 @@ def write_atomically(path: PathLike, data: bytes) -> None:
     target = Path(os.path.realpath(path))
     draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
-        if Path(path).exists() and not Path(path).is_file():
-            Path(path).write_bytes(data)  # A device or a pipe is written to, and not replaced.
+        if _is_stream(Path(path)):
+            with Path(path).open("ab") as stream:
+                stream.write(data)
             return
         try:
             with draft.open("xb") as file:
@@ -84,6 +85,12 @@ def write_atomically(path: PathLike, data: bytes) -> None:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise file_error("write", path, error) from None
+
+
+def _is_stream(path: Path) -> bool:
+    """A device or a pipe is written to, and not replaced; so is a file behind a descriptor."""
+    names_a_descriptor = re.fullmatch(r"/dev/(std(out|err)|fd/\d+)", str(path)) is not None
+    return names_a_descriptor or (path.exists() and not path.is_file())
 
 
 def file_error(action: str, path: PathLike, cause: OSError) -> FileError:

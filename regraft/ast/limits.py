@@ -42,10 +42,10 @@ def require_data(declared: Type, place: str) -> None:
                 f"{place} holds a value of type {brief(part)}; only tensors, structs, sequences "
                 "and placed values exist at run time"
             )
-        elif _least_bytes(part) > MAX_TENSOR_BYTES:
+        elif least_bytes(part) > MAX_TENSOR_BYTES:
             raise LimitError(f"{place} holds a {brief(part)}, but a tensor may take at most 4 GiB")
 
 
-def _least_bytes(declared: TensorType) -> int:
+def least_bytes(declared: TensorType) -> int:
     """An empty or unknown dimension counts as one, since the others must still be indexed."""
     return math.prod(size or 1 for size in declared.shape or ()) * (declared.dtype.itemsize or 8)

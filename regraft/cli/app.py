@@ -10,6 +10,7 @@ import regraft
 from regraft.ast.term import COMPILED
 from regraft.cli import terminal
 from regraft.cli.commands import examining, rewriting, running, viewing
+from regraft.cli.quiet import quieten_tensorflow
 from regraft.errors import RegraftError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -33,6 +34,7 @@ for _name, _command in _COMMANDS.items():
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Runs the command line, and exits: with 1 on bad input, and with 2 on bad usage."""
+    quieten_tensorflow()
     try:
         app(arguments, prog_name="regraft")
     except RegraftError as error:

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Iterator
 from typing import Any
 
-from regraft.cli import terminal
+from regraft.cli.quiet import import_tensorflow_quietly
 from regraft.errors import InvalidValueError
 from regraft.lowering.cluster import import_distributed
 
@@ -46,9 +46,9 @@ def _local(workers: int) -> Iterator[Any]:
     ):
         # The workers load TensorFlow while this process does.
         imports = [
-            client.submit(terminal.import_tensorflow_quietly, workers=worker, pure=False)
+            client.submit(import_tensorflow_quietly, workers=worker, pure=False)
             for worker in client.nthreads()
         ]
-        terminal.import_tensorflow_quietly()
+        import_tensorflow_quietly()
         client.gather(imports)
         yield client

@@ -6,7 +6,7 @@ import numpy as np
 
 from regraft.ast import Intrinsic, Literal
 from regraft.ast.printing import Break, Notation, Piece, fitted, spell
-from regraft.ast.term import Term
+from regraft.ast.term import HUGE, Term
 from regraft.ast.text.literals import write_literal
 from regraft.ast.text.words import write_name
 from regraft.cli.terminal import escape
@@ -71,3 +71,8 @@ def several_lines(term: Term, length: int, label: str = "") -> str:
         length -= len(word) if isinstance(word, str) else 1
         depth += 0 if isinstance(word, str) else word.indent // 2
     return fitted(words)
+
+
+def growth(before: Term, after: Term) -> str:
+    old, new = (f"{each.size:,}" if each.size < HUGE else "over 10^15" for each in (before, after))
+    return f"{old} -> {new} nodes"

@@ -7,7 +7,6 @@ import typer
 
 from regraft.ast import Node, validate
 from regraft.ast.files import from_bytes, read_file, read_stream
-from regraft.cli import terminal
 from regraft.errors import InvalidValueError, RegraftError
 from regraft.lowering.transformations.payloads import is_graph
 from regraft.rewrite import contains
@@ -56,8 +55,7 @@ def refuse_io(node: Node) -> None:
     """What a command that runs a file's graphs does first, unless it is given --allow-io."""
     if not contains(node, is_graph):
         return
-    terminal.import_tensorflow_quietly()
-    from regraft.lowering.screening import reaching_ops
+    from regraft.lowering.screening import reaching_ops  # It imports TensorFlow.
 
     if ops := reaching_ops(node):
         raise InvalidValueError(

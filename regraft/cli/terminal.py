@@ -1,18 +1,19 @@
 """What reaches the terminal: results on standard output, and all else on standard error."""
 
 import contextlib
-import importlib
 import os
 import re
+import signal
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from threading import current_thread, main_thread
 
 import typer
 from rich.console import Console
 from rich.style import Style
 from rich.text import Text
 
-_STDOUT, _STDERR = 1, 2
+STDOUT, STDERR = 1, 2
 _NOT_PLAIN_ASCII = re.compile(r"[^\n -~]")
 
 Line = list[tuple[str, str]]  # Pieces of text, each with its style.
@@ -52,21 +53,25 @@ def print_error(text: str) -> None:
 
 def stdout_reserved() -> contextlib.AbstractContextManager[None]:
     """Sends to standard error whatever a user's pass or a graph's `tf.print` writes."""
-    return _redirected(_STDOUT, _STDERR)
-
-
-def import_tensorflow_quietly() -> None:
-    """Setting `TF_CPP_MIN_LOG_LEVEL` yourself brings TensorFlow's log back."""
-    if "TF_CPP_MIN_LOG_LEVEL" in os.environ:
-        return
-    os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
-    # Some lines are written before the level is read.
-    with open(os.devnull, "wb") as nowhere, _redirected(_STDERR, nowhere.fileno()):
-        importlib.import_module("tensorflow").get_logger().setLevel("ERROR")
+    return redirected(STDOUT, STDERR)
 
 
 @contextlib.contextmanager
-def _redirected(descriptor: int, target: int) -> Iterator[None]:
+def ended_by_ctrl_c() -> Iterator[None]:
+    """Python cannot raise while TensorFlow runs a graph, so the signal ends the process instead."""
+    usual = signal.getsignal(signal.SIGINT)
+    if usual is not signal.default_int_handler or current_thread() is not main_thread():
+        yield
+        return
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual)
+
+
+@contextlib.contextmanager
+def redirected(descriptor: int, target: int) -> Iterator[None]:
     """Works on descriptors, since TensorFlow's C++ does not write through `sys`."""
 
     def point_at(destination: int) -> None:

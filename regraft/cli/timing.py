@@ -6,6 +6,7 @@ import statistics
 import time
 
 from regraft.ast import Node, Struct
+from regraft.cli.excerpts import growth
 from regraft.cli.passes import apply_passes, find_passes
 from regraft.rewrite import Trace
 
@@ -44,8 +45,8 @@ def time_passes(node: Node, lists: list[str], repeats: int, budget: int | None) 
         median = statistics.median(samples)
         heading = (
             f"{name}: {median:,.2f} ms ({min(samples):,.2f}-{max(samples):,.2f} over {repeats} "
-            f"runs), {1e6 * median / node.size:,.0f} ns a node, "
-            f"{node.size:,} -> {result.size:,} nodes"
+            f"run{'s' * (repeats > 1)}), {1e6 * median / node.size:,.0f} ns a node, "
+            f"{growth(node, result)}"
         )
         reports.append("\n".join([heading, *map(str, traces.values())]))
         node = result

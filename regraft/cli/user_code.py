@@ -8,6 +8,7 @@ import pkgutil
 import re
 import sys
 import traceback
+import zlib
 from collections.abc import Iterator
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
@@ -38,9 +39,10 @@ def _import_file(path: Path) -> ModuleType:
     if not path.is_file():
         raise MissingFileError("there is no such file")
     _search_first(str(path.parent))
-    name = str(path)  # Not its stem, which may be that of another module, such as `types`.
+    # Not its bare stem, which may be the name of another module, such as `types`.
+    name = f"{path.stem.replace('.', '_')}_{zlib.crc32(bytes(path)):x}"
     if name not in sys.modules:
-        spec = importlib.util.spec_from_loader(name, SourceFileLoader(name, name))
+        spec = importlib.util.spec_from_loader(name, SourceFileLoader(name, str(path)))
         assert spec is not None and spec.loader is not None
         sys.modules[name] = importlib.util.module_from_spec(spec)
         try:

@@ -22,11 +22,18 @@ class Library(_message.Message):
 
 class Function(_message.Message):
     __slots__ = ("signature", "node_def")
-    class Signature(_message.Message):
+    class Argument(_message.Message):
         __slots__ = ("name",)
         NAME_FIELD_NUMBER: _ClassVar[int]
         name: str
         def __init__(self, name: _Optional[str] = ...) -> None: ...
+    class Signature(_message.Message):
+        __slots__ = ("name", "input_arg")
+        NAME_FIELD_NUMBER: _ClassVar[int]
+        INPUT_ARG_FIELD_NUMBER: _ClassVar[int]
+        name: str
+        input_arg: _containers.RepeatedCompositeFieldContainer[Function.Argument]
+        def __init__(self, name: _Optional[str] = ..., input_arg: _Optional[_Iterable[_Union[Function.Argument, _Mapping]]] = ...) -> None: ...
     SIGNATURE_FIELD_NUMBER: _ClassVar[int]
     NODE_DEF_FIELD_NUMBER: _ClassVar[int]
     signature: Function.Signature

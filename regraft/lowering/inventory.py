@@ -1,73 +1,88 @@
 """Every op that a payload holds, read without TensorFlow: in functions and stored datasets too."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from regraft.ast.wire import computation_pb2
 from regraft.lowering import graph_pb2
-from regraft.lowering.bindings import bound_leaves, parse, producer
+from regraft.lowering.bindings import Leaf, bound_leaves, parse, producer
 
 _DEEPEST_GRAPH = 8  # Datasets are stored as graphs inside graphs.
 
 
-class Body(NamedTuple):
-    """The nodes of a graph or of a function."""
+class Body:
+    """The nodes of a graph or of a function.
 
-    nodes: Sequence[Any]
-    by_name: dict[str, Any]
-    functions: frozenset[str]  # Those of its library, which can be called as if they were ops.
-    hides_a_graph: bool  # Whether it makes a dataset from a graph that is known only as it runs.
+    `fed` names the nodes whose values come from outside, whatever they say themselves. `functions`
+    are those of the library, which can be called as if they were ops.
+    """
 
-    def source(self, edge: str) -> Any:
-        node = self.by_name.get(producer(edge))
+    def __init__(self, nodes: Sequence[Any], functions: frozenset[str], fed: set[str]) -> None:
+        self.nodes, self.functions, self.fed = nodes, functions, fed
+        self.hides_a_graph = False  # Whether it opens a dataset whose graph is known only later.
+        counts = Counter(node.name for node in nodes)
+        self._trusted = {
+            node.name: node
+            for node in nodes
+            if counts[node.name] == 1 and node.name not in fed and node.op not in functions
+        }
+
+    def source(self, edge: str) -> str:
+        """The name of the node that makes an edge's value."""
+        node = self._trusted.get(producer(edge))
         if node is not None and node.op in ("Identity", "GuaranteeConst") and node.input:
-            return self.by_name.get(producer(node.input[0]))
-        return node
+            edge = node.input[0]
+        return producer(edge)
+
+    def op(self, edge: str) -> str | None:
+        """The op that makes an edge's value, if that is certain."""
+        return getattr(self._trusted.get(self.source(edge)), "op", None)
 
     def text(self, edge: str) -> bytes | None:
         """The value of an edge, if that is one constant string."""
-        node = self.source(edge)
-        if node is None or node.op != "Const":
+        if self.op(edge) != "Const":
             return None
-        tensor = node.attr["value"].tensor
+        tensor = self._trusted[self.source(edge)].attr["value"].tensor
         is_one = len(tensor.string_val) == 1 and not tensor.tensor_content
         return bytes(tensor.string_val[0]) if is_one else None
 
 
 def bodies(payload: bytes) -> Iterator[Body]:
     message = parse(computation_pb2.TensorFlow, payload)
-    given, returned = (
-        [leaf.name for leaf in bound_leaves(binding) if leaf.kind == "graph_def"]
-        if binding.ByteSize()
-        else []
+    given, results = (
+        list(bound_leaves(binding)) if binding.ByteSize() else []
         for binding in (message.parameter, message.result)
     )
+    given.append(Leaf("tensor", message.session_token_tensor_name))
+    returned = [leaf.name for leaf in results if leaf.kind == "graph_def"]
     return _of_graph(message.graph_def.value, given, returned, _DEEPEST_GRAPH)
 
 
-def _of_graph(data: bytes, given: list[str], returned: list[str], levels: int) -> Iterator[Body]:
-    """`given` and `returned` are tensors that hold the graph of a dataset."""
+def _of_graph(data: bytes, given: list[Leaf], returned: list[str], levels: int) -> Iterator[Body]:
+    """`returned` are the results that hold the graph of a dataset."""
     graph = parse(graph_pb2.Graph, data)
     functions = frozenset(each.signature.name for each in graph.library.function)
-    yield from _of_nodes(graph.node, functions, set(map(producer, given)), returned, levels)
+    main = Body(graph.node, functions, {producer(leaf.name) for leaf in given})
+    # A sequence that is given as a graph has been screened where it was made.
+    sequences = main.fed - {producer(leaf.name) for leaf in given if leaf.kind != "graph_def"}
+    returned = [edge for edge in (*returned, *_opened(main)) if main.source(edge) not in sequences]
+    yield from _with_datasets(main, returned, levels)
     for function in graph.library.function:
-        yield from _of_nodes(function.node_def, functions, set(), [], levels)
+        arguments = {each.name for each in function.signature.input_arg}
+        body = Body(function.node_def, functions, arguments)
+        yield from _with_datasets(body, _opened(body), levels)
 
 
-def _of_nodes(
-    nodes: Sequence[Any],
-    functions: frozenset[str],
-    given: set[str],
-    returned: list[str],
-    levels: int,
-) -> Iterator[Body]:
-    body = Body(nodes, {node.name: node for node in nodes}, functions, False)
-    opened = [edge for node in nodes if node.op == "DatasetFromGraph" for edge in node.input[:1]]
-    texts: dict[bytes | None, None] = {}
-    for edge in (*returned, *opened):
-        source = body.source(edge)
-        if source is None or not (source.name in given or source.op.startswith("DatasetToGraph")):
-            texts[body.text(edge) if levels else None] = None
-    yield body._replace(hides_a_graph=None in texts)
+def _opened(body: Body) -> list[str]:
+    return [edge for node in body.nodes if node.op == "DatasetFromGraph" for edge in node.input[:1]]
+
+
+def _with_datasets(body: Body, edges: list[str], levels: int) -> Iterator[Body]:
+    """A body, and then those of the graphs that some of its edges hold."""
+    stored = [edge for edge in edges if body.op(edge) not in ("DatasetToGraph", "DatasetToGraphV2")]
+    texts = dict.fromkeys(body.text(edge) if levels else None for edge in stored)
+    body.hides_a_graph = None in texts
+    yield body
     for text in filter(None, texts):
         yield from _of_graph(text, [], [], levels - 1)

@@ -100,6 +100,7 @@ class Inquiry(Watcher):
 
     def report(self, start: Node, result: Node) -> Report:
         culprits = self._culprits(start, result)
+        own = {id(after) for by, _, after in self._changes if by is None}
         preempted = (
             Preempted(node, by, self._would_fire(node))
             for node in _unmet([start, *(x for _, *pair in self._changes for x in pair)], set())
@@ -110,7 +111,7 @@ class Inquiry(Watcher):
             tuple(self._fired.values()),
             tuple(self._declined.values()),
             tuple(preempted),
-            tuple(filter(self._was_missed, _unmet([result], set()))),
+            tuple(x for x in _unmet([result], set()) if self._was_missed(x) and id(x) not in own),
         )
 
     def _culprits(self, start: Node, result: Node) -> dict[int, str | None]:

@@ -5,10 +5,12 @@ import warnings
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, cast
 
-from regraft.ast import Node, validate
+from regraft.ast import Node, TensorType, validate
 from regraft.ast.intrinsics import SIGNATURES
+from regraft.ast.limits import least_bytes
 from regraft.ast.term import brief
 from regraft.ast.text.parsing import parse
+from regraft.ast.types import types_in
 from regraft.errors import InvalidValueError, LimitError, TypeMismatchError
 from regraft.rewrite import Strategy, from_callback
 from regraft.rewrite.steps import rule_steps
@@ -30,6 +32,7 @@ from regraft.testing.sites import MOST_SITES
 
 Subject = Strategy | Callable[[Node], tuple[Node, bool]]
 Examples = Iterable[Node | str] | Node | str
+_LARGEST_TENSOR = 1 << 25  # It makes a dozen inputs, each for several clients.
 
 
 def check(
@@ -136,6 +139,9 @@ def _as_program(example: Node | str) -> Node:
     validate(term, allow_free=True)
     if term.size > MOST_SITES:
         raise LimitError(f"the example {brief(term)} has over {MOST_SITES:,} nodes")
+    for each in types_in(term):
+        if isinstance(each, TensorType) and least_bytes(each) > _LARGEST_TENSOR:
+            raise LimitError(f"the example holds a {brief(each)}, which takes more than 32 MiB")
     program = attempted(functools.partial(closed, term))
     if program is None:
         raise InvalidValueError(f"the example {brief(term)} has no value that could be compared")

@@ -16,6 +16,7 @@ from regraft.cli.compiling import FORMS
 from regraft.cli.json_values import from_json, to_json
 from regraft.rewrite import passes, rules
 from tests.cases import case
+from tests.terms import doubled, lit
 
 OWN_PASSES = """
 import os
@@ -221,6 +222,33 @@ def test_run_says_what_argument_it_needs_and_how_to_give_a_file(error):
     assert "client_data={<x=float32[?,4],y=int32[?]>*}@CLIENTS" in error("run", path)
     Path("round.json").write_text("{}")
     assert "use --arg-file round.json" in error("run", path, "--arg", "round.json")
+
+
+def test_a_pass_that_imports_tensorflow_does_so_quietly(monkeypatch):
+    monkeypatch.delenv("TF_CPP_MIN_LOG_LEVEL")
+    Path("sum.rg").write_text("(x:int32 -> generic_plus(<x,x>))")
+    command = [sys.executable, "-m", "regraft", "opt", "sum.rg", "--passes", "compile_local"]
+    assert subprocess.run(command, capture_output=True, text=True).stderr == "6 -> 1 nodes\n"
+
+
+def test_standard_output_is_added_to_and_not_replaced():
+    Path("log").write_text("precious")
+    with open("log", "a") as log:
+        command = [sys.executable, "-m", "regraft", "explain", "five.pb", "-o", "/dev/stdout"]
+        subprocess.run(command, stdout=log, check=True)
+    assert Path("log").read_text().startswith("precious<!doctype html>")
+
+
+def test_a_class_in_a_file_of_passes_can_be_pickled(output):
+    Path("keep.py").write_text(
+        "import pickle\nclass Box: ...\ndef same(node): return pickle.dumps(Box()) and node"
+    )
+    assert "x=5" in output("opt", "five.pb", "--passes", "keep.py:same")
+
+
+def test_a_size_that_is_past_counting_is_not_given_as_exact(invoke):
+    regraft.save(doubled(60, lit(1)), "huge.rg")
+    assert "over 10^15 -> over 10^15 nodes" in invoke("opt", "huge.rg", "-o", "out.rg")[2]
 
 
 def test_an_unwritable_output_is_named(error):

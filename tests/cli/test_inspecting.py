@@ -87,6 +87,13 @@ def test_firings_past_the_limit_are_told_of_and_rare_rules_are_kept(invoke, monk
     assert [row[0] for row in data_of("trace.html")["firings"]] == [0, 1, 5]
 
 
+def test_the_page_of_a_failure_keeps_the_last_firings(invoke, monkeypatch):
+    monkeypatch.setattr(page, "MAX_FIRINGS", 2)
+    err = invoke("explain", "sums.rg", "--passes", "mine:drop_zero,mine:crashing")[2]
+    assert "3 of 5 firings are left out" in err
+    assert [row[0] for row in data_of("trace.failed.html")["firings"]] == [3, 4]
+
+
 def test_why_not_follows_a_rule_through_all_passes(invoke):
     status, out, _ = invoke(
         "why-not", "drop_zero", "sums.rg", "--passes", "simplify,mine:drop_zero"

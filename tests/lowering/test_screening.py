@@ -8,8 +8,11 @@ import tensorflow as tf
 import regraft
 from regraft.ast import Call, Lambda, Struct
 from regraft.cli import main
+from regraft.lowering.bindings import producer
+from regraft.lowering.graphs.nodes import make_constant
 from regraft.lowering.screening import reaching_ops
 from regraft.lowering.transformations import graph_ops, optimize_graph
+from regraft.lowering.transformations.payloads import Message, as_graph
 from regraft.rewrite import bottom_up, rules
 from tests.cases import NAMES, case
 
@@ -94,3 +97,44 @@ def test_what_runs_a_file_needs_allow_io(command, tmp_path, monkeypatch, capfd):
             main([*command, "writes.pb", *options])
         assert (stop.value.code, (tmp_path / "x").exists()) == (status, not status)
     assert "WriteFile. If you trust it, add --allow-io." in capfd.readouterr().err
+
+
+def edited(function, edit):
+    """The graph of a function of one string, after `edit(graph, the node that is fed)`."""
+    node = regraft.tf_computation(function, tf.string).node
+    message = Message.FromString(node.payload)
+    graph = tf.compat.v1.GraphDef.FromString(message.graph_def.value)
+    fed = producer(message.parameter.tensor.tensor_name)
+    edit(graph, next(each for each in graph.node if each.name == fed))
+    message.graph_def.value = graph.SerializeToString()
+    return as_graph(message, node.type_signature)
+
+
+def opening(text):
+    return tf.raw_ops.DatasetCardinality(input_dataset=tf.raw_ops.DatasetFromGraph(graph_def=text))
+
+
+@pytest.mark.parametrize(
+    ("function", "op"),
+    [
+        (lambda path: total(tf.data.Dataset.range(3).cache(path)), "CacheDatasetV2"),
+        (opening, "DatasetFromGraph"),
+    ],
+)
+def test_a_constant_that_is_fed_is_not_taken_at_its_word(function, op):
+    def disguise(graph, fed):
+        fed.CopyFrom(make_constant(fed.name, b""))
+
+    assert reaching_ops(edited(function, disguise)) == [op]
+
+
+@pytest.mark.parametrize("name", ["DatasetToGraphHelper", "DatasetToGraphV2", "Const"])
+def test_a_function_is_not_taken_for_the_op_that_it_is_named_after(name):
+    def disguise(graph, fed):
+        graph.library.function.add().signature.name = name
+        call = graph.node.add()
+        call.CopyFrom(make_constant("call", b""))
+        call.op = name
+        next(each for each in graph.node if each.op == "DatasetFromGraph").input[0] = "call"
+
+    assert reaching_ops(edited(opening, disguise)) == ["DatasetFromGraph"]

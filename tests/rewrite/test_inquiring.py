@@ -89,3 +89,9 @@ def test_depth_and_sharing_do_not_matter():
     assert len(deep.declined) == len(deep.preempted) == 3_000
     assert str(deep).count("and 2,980 more") == 2
     assert len(why_not(never, doubled(60, lit(0)), both).preempted) == 120
+
+
+def test_what_a_rule_has_just_made_was_not_missed():
+    increment = rule(Literal)(lambda node: lit(node.value + 1))
+    report = why_not(increment, Struct([lit(1)]))
+    assert (len(report.fired), report.unreached) == (1, ())

@@ -8,6 +8,7 @@ import typer
 
 from regraft.ast.files import write_atomically
 from regraft.cli import terminal
+from regraft.cli.excerpts import growth
 from regraft.cli.explorer.history import record
 from regraft.cli.explorer.page import build_page
 from regraft.cli.options import (
@@ -95,13 +96,12 @@ def explain(
         beside = output.parent / f"{output.stem}.failed.html"
         with contextlib.suppress(FileError):  # The pass's failure is the one to report.
             write_atomically(beside, page.encode())
-            raise RewriteError(f"{history.failure}\n{beside} shows the firings up to there.")
+            notes = [str(history.failure), f"{beside} shows the firings up to there.", *omissions]
+            raise RewriteError("\n".join(notes))
         raise history.failure
     write_atomically(output, page.encode())
     count = len(history.firings)
-    summary = (
-        f"{node.size:,} -> {history.result.size:,} nodes, {count:,} firing{'s' * (count != 1)}"
-    )
+    summary = f"{growth(node, history.result)}, {count:,} firing{'s' * (count != 1)}"
     hints = [] if passes else ["No pass was named; try --passes simplify,optimize."]
     terminal.print_note("\n".join([f"{summary}: wrote {output}", *omissions, *hints]))
 

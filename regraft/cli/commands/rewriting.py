@@ -8,6 +8,7 @@ import typer
 import regraft
 from regraft.cli import terminal
 from regraft.cli.compiling import FORMS, converter, write_parts
+from regraft.cli.excerpts import growth
 from regraft.cli.options import (
     Budget,
     File,
@@ -42,7 +43,7 @@ def opt(
         terminal.print_result(regraft.to_text(after))
     else:
         regraft.save(after, output)
-    terminal.print_note(f"{before.size:,} -> {after.size:,} nodes")
+    terminal.print_note(growth(before, after))
 
 
 def _print_stats(name: str, trace: Trace) -> None:
@@ -64,8 +65,6 @@ def compile_to_form(
     convert, node = converter(form), load(file)
     with terminal.stdout_reserved():
         node = apply_passes(node, passes or [], verify, budget)
-        if convert in (FORMS["map_reduce"], FORMS["broadcast"]):
-            terminal.import_tensorflow_quietly()
         made = convert(node)
         if output is not None:
             write_parts(made, output)

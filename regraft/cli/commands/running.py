@@ -1,5 +1,6 @@
 """The commands that lower a program: `run` and `export`."""
 
+import contextlib
 import os
 from pathlib import Path
 from typing import Annotated, Any
@@ -66,10 +67,12 @@ def run(
         # Read first, so that a mistake is reported without the wait for TensorFlow.
         arguments = _read_arguments(signature.parameter, arg, arg_file)
         with connected(cluster, workers) as client:
-            terminal.import_tensorflow_quietly()
             if not allow_io:
                 refuse_io(node)
-            result = regraft.lower(node, num_clients=clients, cluster=client)(*arguments)
+            computation = regraft.lower(node, num_clients=clients, cluster=client)
+            # A cluster must be told to stop, and the wait for it can be interrupted as it is.
+            with contextlib.nullcontext() if client else terminal.ended_by_ctrl_c():
+                result = computation(*arguments)
     terminal.print_result(to_json(result, signature.result))
 
 
@@ -101,7 +104,6 @@ def export(
     node = load(file)
     with terminal.stdout_reserved():
         node = apply_passes(node, passes or [], verify, budget)
-        terminal.import_tensorflow_quietly()
         from regraft.lowering.export import describe
 
         computation = regraft.lower(node, num_clients=clients)

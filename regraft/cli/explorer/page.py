@@ -83,7 +83,8 @@ def _firings(history: History, tables: Tables) -> list[list[Any]]:
     by_rule: dict[int, list[int]] = defaultdict(list)
     for position, firing in enumerate(history.firings):
         by_rule[numbers[firing._source]].append(position)
-    turns = itertools.chain.from_iterable(itertools.zip_longest(*by_rule.values()))
+    order: Any = reversed if history.failure else iter  # What leads up to a failure matters most.
+    turns = itertools.chain.from_iterable(itertools.zip_longest(*map(order, by_rule.values())))
     rows = []
     for position in itertools.islice((each for each in turns if each is not None), MAX_FIRINGS):
         if tables.cells >= MAX_CELLS:

@@ -1,7 +1,6 @@
 """Running a program from Python: choosing a way, tracing it once, and falling back to the loop."""
 
 import functools
-import math
 import re
 import threading
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from typing import Any
 import tensorflow as tf
 
 from regraft.ast import CompiledComputation, SequenceType, Type
+from regraft.ast.limits import least_bytes
 from regraft.ast.types import is_per_client
 from regraft.errors import ExecutionError, LoweringError
 from regraft.lowering.arrays import to_arrays
@@ -289,9 +289,7 @@ def _result(step: Any) -> Type:
 def _largest_tensor(declared: Type) -> int:
     """In bytes, counting an unknown dimension, and a sequence, as one."""
     sizes = (
-        _largest_tensor(leaf.element)
-        if isinstance(leaf, SequenceType)
-        else math.prod(size or 1 for size in leaf.shape or ()) * leaf.dtype.itemsize
+        _largest_tensor(leaf.element) if isinstance(leaf, SequenceType) else least_bytes(leaf)
         for leaf in leaf_types(declared)
     )
     return max(sizes, default=0)
