@@ -111,7 +111,7 @@ def as_node(value: object, role: str) -> Node:
     return value
 
 
-def signature_of(program: Node) -> FunctionType:
+def signature_of(program: object) -> FunctionType:
     """A program that is not a function counts as one with no parameter."""
     declared = as_node(program, "a program").type_signature
     return declared if isinstance(declared, FunctionType) else FunctionType(None, declared)

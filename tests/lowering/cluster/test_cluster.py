@@ -254,7 +254,7 @@ def test_the_command_starts_a_quiet_cluster():
 
 def test_without_dask_the_error_says_how_to_install_it(monkeypatch, capfd):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    with pytest.raises(ImportError, match=r"pip install 'regraft\[dask\]'"):
+    with pytest.raises(ImportError, match="pip install dask distributed"):
         regraft.lower(TOTAL, cluster=object())
     status, _, err = run_command(capfd, "--workers", "2")
     assert status == 1 and "pip install dask distributed" in err
