@@ -12,7 +12,7 @@ demo: core
 test: core
 	$(BIN)/python -m pytest -q -n 2 --dist worksteal
 
-# The same, with every case of the corpus in every way of running it.
+# The same, with every case of the corpus in every way of running it, and the deepest trees.
 test-all:
 	REGRAFT_TEST_ALL=1 $(MAKE) test
 

@@ -73,6 +73,7 @@ def case(name):
 
 
 RUNNABLE = [name for name in NAMES if case(name).facts["runs"]]
+TEST_ALL = bool(os.environ.get("REGRAFT_TEST_ALL"))
 
 # Tracing a round of training takes seconds. Every case is lowered as it is; the other ways of
 # running one leave these out, unless `make test-all` asks for them.
@@ -84,7 +85,7 @@ _ALIKE = """
 
 
 def sampled(names):
-    return [name for name in names if name not in _ALIKE or os.environ.get("REGRAFT_TEST_ALL")]
+    return [name for name in names if name not in _ALIKE or TEST_ALL]
 
 
 def decode(encoded, declared):

@@ -9,9 +9,10 @@ from regraft.ast import Literal, Struct, alpha_equal, free_names, substitute, va
 from regraft.ast.term import COMPILED
 from regraft.errors import LimitError
 from regraft.rewrite import passes
+from tests.cases import TEST_ALL
 from tests.terms import chain, fn, let, lit, ref
 
-DEPTH = 1_000_000 if COMPILED else 20_000
+DEPTH = (1_000_000 if TEST_ALL else 200_000) if COMPILED else 20_000
 
 
 @rule(Literal)

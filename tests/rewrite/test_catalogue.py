@@ -14,7 +14,7 @@ from regraft import bottom_up, lower
 from regraft.ast.values import read_value
 from regraft.rewrite import passes, rules
 from regraft.testing import check, evaluate, programs
-from tests.cases import NAMES, RUNNABLE, case
+from tests.cases import NAMES, RUNNABLE, case, sampled
 from tools.core import ROOT
 
 RULES = {name: getattr(rules, name) for name in rules.__all__}
@@ -57,7 +57,7 @@ def test_the_corpus_keeps_its_answers(name):
         result = each(recorded.node, verify=True)
         assert each(result) == result, each
         results[result] = each
-    for result in results if name in RUNNABLE else ():
+    for result in results if name in sampled(RUNNABLE) else ():
         for run in recorded.runs:
             answer = evaluate(result, *run.arguments, num_clients=recorded.num_clients)
             recorded.assert_matches(answer, run.result)

@@ -15,7 +15,7 @@ from regraft.ast.values import present_value, read_value
 from regraft.rewrite.forms import distribute_aggregate_form, map_reduce_form, staged_form
 from regraft.testing import check, evaluate
 from regraft.testing.stand_ins import items_of
-from tests.cases import NAMES, case
+from tests.cases import NAMES, case, sampled
 
 CONVERTERS = {
     "map_reduce_form": map_reduce_form,
@@ -80,7 +80,7 @@ def run_distribute_aggregate(form, state, data):
     return call(form.server_result, (kept, totals))
 
 
-@pytest.mark.parametrize("name", ROUNDS)
+@pytest.mark.parametrize("name", sampled(ROUNDS))
 def test_the_parts_and_their_reunion_give_the_recorded_answers(name):
     given = case(name)
     for form, loop, kind in (
