@@ -21,7 +21,7 @@ from regraft.ast import (
 @slips("generic_multiply")
 def times_zero_forgets_nan(node, scope, slip):
     match node.argument:
-        case Struct([_, Literal(value) as zero]) if is_scalar(zero, "if" if slip else "i"):
+        case Struct([_, Literal(value) as zero]) if is_scalar(node, "if" if slip else "i"):
             return zero if value == 0 else None
 
 

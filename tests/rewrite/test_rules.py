@@ -1,9 +1,21 @@
 """What each atomic rule does, and where it holds back. `test_catalogue` tries to break them."""
 
+import numpy as np
 import pytest
 
 from regraft import bottom_up, parse
-from regraft.ast import Call, Reference, Selection, Struct, substitute
+from regraft.ast import (
+    Call,
+    FunctionType,
+    Intrinsic,
+    Literal,
+    Reference,
+    Selection,
+    Struct,
+    StructType,
+    TensorType,
+    substitute,
+)
 from regraft.rewrite import count, rules
 from regraft.testing import assert_rewrites, assert_unchanged
 from tests.terms import DRAW, PURE
@@ -165,6 +177,14 @@ def test_it_holds_back(name, text):
 
 def test_an_identity_behind_a_block_is_no_error():
     assert_unchanged(rules.drop_identity_map, term("@map(let a=<(i:int32 -> i),v> in a)"))
+
+
+def test_constants_of_unlike_shapes_are_not_folded():
+    vector = TensorType(np.int32, [None])
+    times = Intrinsic("generic_multiply", FunctionType(StructType([vector, vector]), vector))
+    two, three = (Literal(np.ones(n, np.int32), TensorType(np.int32, [n])) for n in (2, 3))
+    assert_unchanged(rules.fold_constants, Call(times, Struct([two, three])))
+    assert rules.fold_constants(Call(times, Struct([two, two]))).value.tolist() == [1, 1]
 
 
 def test_calls_are_merged_round_by_round():
