@@ -6,14 +6,12 @@ import pytest
 from regraft import bottom_up, parse
 from regraft.ast import (
     Call,
-    FunctionType,
-    Intrinsic,
     Literal,
     Reference,
     Selection,
     Struct,
-    StructType,
     TensorType,
+    call_intrinsic,
     substitute,
 )
 from regraft.rewrite import count, rules
@@ -181,10 +179,10 @@ def test_an_identity_behind_a_block_is_no_error():
 
 def test_constants_of_unlike_shapes_are_not_folded():
     vector = TensorType(np.int32, [None])
-    times = Intrinsic("generic_multiply", FunctionType(StructType([vector, vector]), vector))
-    two, three = (Literal(np.ones(n, np.int32), TensorType(np.int32, [n])) for n in (2, 3))
-    assert_unchanged(rules.fold_constants, Call(times, Struct([two, three])))
-    assert rules.fold_constants(Call(times, Struct([two, two]))).value.tolist() == [1, 1]
+    two, three = (Literal(np.ones(n, np.int32), vector) for n in (2, 3))
+    assert_unchanged(rules.fold_constants, call_intrinsic("generic_multiply", two, three))
+    folded = rules.fold_constants(call_intrinsic("generic_multiply", two, two))
+    assert folded.value.tolist() == [1, 1]
 
 
 def test_calls_are_merged_round_by_round():

@@ -231,6 +231,7 @@ def test_graphs_take_no_sequence_intrinsics_and_a_broadcast_no_aggregation():
 def test_what_has_no_known_place_is_refused():
     node = parse("(p:<f=(int32@SERVER -> int32@SERVER),s=int32@SERVER> -> p.f(p.s))")
     assert "function of placed values" in refusal(staged_form, node, TypeError)[0]
+    assert "`y`" in refusal(staged_form, Lambda(None, None, parse("y:int32")))[0]
 
 
 @pytest.mark.parametrize(
@@ -238,7 +239,6 @@ def test_what_has_no_known_place_is_refused():
 )
 def test_what_is_not_a_node_is_refused(convert):
     assert "must be a node, got str" in refusal(convert, "text", TypeError)[0]
-    assert "`y`" in refusal(staged_form, Lambda(None, None, parse("y:int32")))[0]
 
 
 @pytest.mark.parametrize(
