@@ -2,8 +2,9 @@
 
 Each rule and pass is applied to each program, and what it makes is compared with the original by
 the reference interpreter. Then the program is lowered, and TensorFlow's answers are compared too.
-A program follows from the seed and its number, so `--seed S --first N --programs 1` repeats one.
-Tracing takes most of the time: `--lower-every` keeps `lower` and `compile_local` to a sample.
+`compile_local` makes graphs, so it is the lowering that runs its result, for every other program.
+A program follows from the seed and its number, so `--seed S --first N --programs 1` repeats one,
+and `--first` takes up a run where it was stopped. Tracing takes most of the time.
 """
 
 import argparse
@@ -25,7 +26,7 @@ from regraft.ast.nodes import signature_of
 from regraft.ast.runtimes.draws import holds_draw
 from regraft.ast.values.containers import present_value, read_value
 from regraft.errors import InvalidValueError
-from regraft.rewrite import Strategy, passes, rules, transform_postorder
+from regraft.rewrite import Property, Strategy, passes, rules, transform_postorder
 from regraft.rewrite.strategies import as_pass, step_of
 from regraft.testing import evaluate
 from regraft.testing.generate.choices import Seeded
@@ -42,11 +43,17 @@ _SIZES = (4, 8, 12, 16, 30)
 _BATCH = 50
 _BATCHES_PER_PROCESS = 200  # TensorFlow does not give back all the memory of a trace.
 _SECONDS_BETWEEN_LINES = 60
+_SECONDS_FOR_A_BATCH = 300  # A pool would wait for ever for a process that has died.
 
 
 @functools.cache
-def catalogue() -> dict[str, Strategy]:
-    return {name: as_pass(getattr(part, name)) for part in (rules, passes) for name in part.__all__}
+def catalogue() -> list[tuple[str, Strategy, list[Property]]]:
+    """The rules and passes that make no graph, each with what it assumes of a program."""
+    found = {
+        name: as_pass(getattr(part, name)) for part in (rules, passes) for name in part.__all__
+    }
+    del found["compile_local"]
+    return [(name, each, assumptions_of(step_of(each))) for name, each in found.items()]
 
 
 def without_draws(program: Node) -> Node:
@@ -58,14 +65,10 @@ def without_draws(program: Node) -> Node:
     return transform_postorder(program, fixed)[0]
 
 
-def rewriting_faults(
-    program: Node, inputs: list[Input], counts: Counter[str], traces: bool
-) -> Iterator[str]:
+def rewriting_faults(program: Node, inputs: list[Input], counts: Counter[str]) -> Iterator[str]:
     judge, seen = Judge(), {program}
-    for name, strategy in catalogue().items():
-        if name == "compile_local" and not traces:
-            continue
-        if not all(each.holds(program) for each in assumptions_of(step_of(strategy))):
+    for name, strategy, assumptions in catalogue():
+        if not all(each.holds(program) for each in assumptions):
             continue
         after = strategy(program)
         if after in seen:
@@ -82,11 +85,14 @@ def rewriting_faults(
             yield f"{name} {found.problem} on {found.input}: {found.before} became {found.after}"
 
 
-def lowering_faults(program: Node, inputs: list[Input], counts: Counter[str]) -> Iterator[str]:
+def lowering_faults(
+    program: Node, inputs: list[Input], counts: Counter[str], as_graphs: bool
+) -> Iterator[str]:
     """The inputs have one number of clients, so that one trace serves them all."""
     parameter, result = program.type_signature.children()
-    lowered = regraft.lower(program, num_clients=inputs[0].clients)
-    counts["lowered"] += 1
+    source = passes.compile_local(program) if as_graphs else program
+    lowered = regraft.lower(source, num_clients=inputs[0].clients)
+    counts.update({"lowered": 1, "lowered with graphs": source is not program})
     for given in inputs:
         argument = present_value(given.argument, parameter)
         try:
@@ -109,11 +115,11 @@ def soak(seed: int, lower_every: int, numbers: range) -> tuple[Counter[str], lis
         first, *others = each_input(program, [choices.one_of(USUAL) for _ in range(8)], number)
         counts.update({"programs": 1, "nodes": program.size})
         try:
-            traces = number % lower_every == 0
-            found = [*rewriting_faults(program, [first, *others[:1]], counts, traces)]
-            if traces:
+            found = [*rewriting_faults(program, [first, *others[:1]], counts)]
+            if number % lower_every == 0:
                 alike = [first, *(each for each in others if each.clients == first.clients)]
-                found += lowering_faults(without_draws(program), alike[:3], counts)
+                as_graphs = number // lower_every % 2 == 1
+                found += lowering_faults(without_draws(program), alike[:3], counts, as_graphs)
         except Exception:
             found = [traceback.format_exc()]
         faults += [f"program {number}: {each}\n{regraft.to_text(program)}\n" for each in found]
@@ -132,12 +138,18 @@ def prepare_worker() -> None:
 
 def soak_programs(numbers: range, seed: int, lower_every: int, processes: int) -> bool:
     print(f"Seed {seed}, programs {numbers.start:,} to {numbers.stop - 1:,}", flush=True)
-    batches = (numbers[start : start + _BATCH] for start in range(0, len(numbers), _BATCH))
+    batches = [numbers[start : start + _BATCH] for start in range(0, len(numbers), _BATCH)]
     totals = Counter({"programs": 0, "disagreements": 0})
     start = shown = time.monotonic()
     context = multiprocessing.get_context("spawn")
     with context.Pool(processes, prepare_worker, maxtasksperchild=_BATCHES_PER_PROCESS) as pool:
-        for counts, faults in pool.imap(functools.partial(soak, seed, lower_every), batches):
+        results = pool.imap(functools.partial(soak, seed, lower_every), batches)
+        for batch in batches:
+            try:
+                counts, faults = results.next(_SECONDS_FOR_A_BATCH)
+            except multiprocessing.TimeoutError:
+                print(f"One of the programs {batch[0]} to {batch[-1]} hangs, or kills its process")
+                return False
             totals.update(counts, disagreements=len(faults))
             print(*faults, sep="\n", end="\n" * bool(faults), flush=True)
             now = time.monotonic()
