@@ -108,7 +108,7 @@ def lowering_faults(
 
 
 def soak(seed: int, lower_every: int, numbers: range) -> tuple[Counter[str], list[str]]:
-    counts, faults = Counter[str](), []
+    counts, faults, start = Counter[str](), [], int(time.process_time())
     for number in numbers:
         choices = Seeded(f"{seed} {number}")
         program = any_program(choices, choices.one_of(_SIZES))
@@ -123,6 +123,7 @@ def soak(seed: int, lower_every: int, numbers: range) -> tuple[Counter[str], lis
         except Exception:
             found = [traceback.format_exc()]
         faults += [f"program {number}: {each}\n{regraft.to_text(program)}\n" for each in found]
+    counts["CPU seconds"] = int(time.process_time()) - start
     return counts, faults
 
 
