@@ -42,7 +42,8 @@ def find_dtype(spec: object) -> DType | None:
     if isinstance(spec, str | type):
         return _ALIASES.get(spec)
     if isinstance(spec, np.dtype):
-        return _ALIASES.get(spec.type, DTYPES.get(spec.name))
+        found = _ALIASES.get(spec.type)  # NumPy is slow to work out a name.
+        return DTYPES.get(spec.name) if found is None else found
     if hasattr(type(spec), "as_numpy_dtype"):
         return _ALIASES.get(getattr(spec, "name", None))
     return None

@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from regraft.ast.term import brief, distinct
 from regraft.ast.types import AbstractType, FederatedType, TensorType, Type
-from regraft.ast.values.dtypes import DType, kind_of
+from regraft.ast.values.dtypes import NAMES, DType, kind_of
 from regraft.errors import TypeMismatchError
 from regraft.rewrite.laws.open_types import UNKNOWN
 
@@ -80,6 +80,8 @@ class Solution:
         """
         made = {} if done is None else done
         root = self.head(declared)
+        if id(root) in made or not root.children():
+            return made[id(root)] if id(root) in made else made.setdefault(id(root), change(root))
         for part in distinct(root, lambda each: () if id(each) in made else self._below(each)):
             if id(part) not in made:
                 try:
@@ -101,6 +103,6 @@ class Solution:
 
 def _skeleton(declared: Type) -> object:
     if isinstance(declared, TensorType):
-        return declared.dtype.name
+        return NAMES[declared.dtype]
     placement = declared.placement if isinstance(declared, FederatedType) else None
     return type(declared), placement, len(declared.children())

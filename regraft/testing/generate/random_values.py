@@ -2,7 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -79,28 +80,32 @@ def plain_value(
 
     The unknown dimensions, and the lengths of sequences, take `open_sizes` in turn.
     """
-    sizes = itertools.cycle(open_sizes)
+    sizes = itertools.cycle(open_sizes) if open_sizes else None
+    return _value(choices, clients, item, sizes, declared)
 
-    def value(part: Type) -> Any:
-        match part:
-            case TensorType(dtype, shape):
-                if shape is None:
-                    shape = (None,) * (1 if open_sizes else choices.below(3))
-                actual = [
-                    (next(sizes, 0) or choices.one_of((1, 2, 3, 0))) if size is None else size
-                    for size in shape
-                ]
-                return tensor_of(lambda: item(dtype), dtype, actual)
-            case StructType(elements):
-                return tuple(map(value, elements))
-            case SequenceType(element):
-                length = next(sizes, 0) or choices.one_of((0, 1, 2, 3, 2))
-                return [value(element) for _ in range(length)]
-            case FederatedType(member, _, all_equal):
-                return value(member) if all_equal else [value(member) for _ in range(clients)]
-        raise TypeMismatchError(f"there are no Python values of the type {brief(part)}")
 
-    return value(declared)
+def _value(
+    choices: Choices, clients: int, item: Item, sizes: Iterator[int] | None, declared: Type
+) -> Any:
+    if isinstance(declared, TensorType):
+        dtype, shape = declared.dtype, declared.shape
+        if shape is None:
+            shape = (None,) * (1 if sizes else choices.below(3))
+        actual = [
+            (next(sizes) if sizes else choices.one_of((1, 2, 3, 0))) if size is None else size
+            for size in shape
+        ]
+        return tensor_of(partial(item, dtype), dtype, actual)
+    value = partial(_value, choices, clients, item, sizes)
+    match declared:
+        case StructType(elements):
+            return tuple(map(value, elements))
+        case SequenceType(element):
+            length = next(sizes) if sizes else choices.one_of((0, 1, 2, 3, 2))
+            return [value(element) for _ in range(length)]
+        case FederatedType(member, _, all_equal):
+            return value(member) if all_equal else [value(member) for _ in range(clients)]
+    raise TypeMismatchError(f"there are no Python values of the type {brief(declared)}")
 
 
 def tensor_of(item: Callable[[], Any], dtype: DType, shape: Sequence[int]) -> Any:

@@ -44,14 +44,16 @@ class Subterm:
 
 def with_refitted_children(node: Node, children: Sequence[Node] | None) -> Node:
     """As `with_children`, but an intrinsic that cannot take its new argument gets another type."""
-    match node, children:
-        case Call(), [Intrinsic(uri), argument] if schema_of(uri) and argument is not node.argument:
-            return edited_call(uri, argument)
-        case Call(), [Intrinsic(uri) as function, argument]:
-            parameter = signature_of(function).parameter
-            if parameter is not None and not parameter.is_assignable_from(argument.type_signature):
-                return call_intrinsic(uri, argument)
-    return node.with_children(children or node.children())
+    if not children:
+        return node
+    function, argument = children[0], children[-1]
+    if isinstance(node, Call) and isinstance(function, Intrinsic) and len(children) == 2:
+        if schema_of(function.uri) and argument is not node.argument:
+            return edited_call(function.uri, argument)
+        parameter = signature_of(function).parameter
+        if parameter is not None and not parameter.is_assignable_from(argument.type_signature):
+            return call_intrinsic(function.uri, argument)
+    return node.with_children(children)
 
 
 @cache_graphs
@@ -78,12 +80,16 @@ class _Subterms(TypingWalk):
         return declared
 
     def visit(self, node: Node) -> Node | None:
-        parent, path = None, tuple[int, ...]()
+        names = self.names[self.scope.depth()]
         if self.above:
             parent, indices = self.above[-1]
-            path = (*parent.path, next(indices))
-        self.found.append(Subterm(node, self.names[self.scope.depth()], parent, path))
-        self.above.append((self.found[-1], itertools.count()))
+            subterm = Subterm(node, names, parent, (*parent.path, next(indices)))
+        else:
+            subterm = Subterm(node, names, None, ())
+        self.found.append(subterm)
+        if node.height == 1:
+            return self.skip(node)
+        self.above.append((subterm, itertools.count()))
         return node
 
     def finish(self, node: Node, entered: Node, results: list[Node] | None) -> Node:

@@ -59,6 +59,7 @@ from regraft.testing.oracle.meanings import MEANINGS, zeros
 MAX_EVALUATED_NODES = 20_000_000
 
 _MOST_COPIED = 24  # Up to this many names, copying a dict is faster than a persistent map.
+_COMPOUND = frozenset({Block, Call, Selection, Struct})
 
 Names = Mapping[str, Any]
 
@@ -144,6 +145,8 @@ class Interpreter:
 
     def _at_once(self, node: Node, names: Names) -> Any:
         """The value of a node that needs no other's, as most do, or else None."""
+        if type(node) in _COMPOUND:
+            return None
         match node:
             case Reference():
                 return names[node.name]
@@ -207,7 +210,7 @@ class Interpreter:
             return needed(self._call_lazily(function, needed(argument)))
         except ExecutionError as error:
             self.has_failed = True
-            return Failure(error)
+            return Failure(error.with_traceback(None))  # The frames would make a cycle.
 
     def _call_lazily(self, function: Intrinsic | CompiledComputation, argument: Any) -> Any:
         """As `call`, for values in which a sequence that draws at each reading is `Lazy`."""

@@ -24,6 +24,8 @@ from regraft.testing.oracle.probes import Difference, Graphs, Primitive, Probe, 
 EXPOSES = "shows the server more than it saw"
 
 _UPLOADS = uris_with(Trait.AGGREGATION) | uris_with(Trait.SELECT)
+_UPLOAD_BITS = sum({intrinsic_bit(uri) for uri in _UPLOADS})
+_SECURE_BITS = sum({intrinsic_bit(uri) for uri in _UPLOADS if has_trait(uri, Trait.SECURE)})
 _MOST_LEAVES = 4
 _MOST_MODULI = 3
 
@@ -33,15 +35,11 @@ def may_expose(before: Node, after: Node) -> bool:
 
     Other changes only trade one plain aggregation for another, which promises no secrecy.
     """
-    return keeps_secrets(before) or (_uploads(after) and not _uploads(before))
-
-
-def _uploads(node: Node) -> bool:
-    return any(holds(node, intrinsic_bit(uri)) for uri in _UPLOADS)
+    return keeps_secrets(before) or (holds(after, _UPLOAD_BITS) and not holds(before, _UPLOAD_BITS))
 
 
 def keeps_secrets(node: Node) -> bool:
-    return any(holds(node, intrinsic_bit(uri)) for uri in _UPLOADS if has_trait(uri, Trait.SECURE))
+    return holds(node, _SECURE_BITS)
 
 
 class _View(Probe):

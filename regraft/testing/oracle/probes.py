@@ -98,7 +98,7 @@ class Probe(Interpreter):
         try:
             self.result = self.run(trial.program, trial.given.argument)
         except (ExecutionError, LoweringError) as error:
-            self.result, self.has_failed = error, True
+            self.result, self.has_failed = error.with_traceback(None), True
 
     def call(self, function: Primitive, argument: Any) -> Any:
         if isinstance(function, Intrinsic) and is_op(function.uri):

@@ -3,6 +3,8 @@
 The search keeps a program for each feature that it has seen, so a feature is a stepping stone.
 """
 
+import dis
+import itertools
 import sys
 from collections.abc import Iterator
 from types import CodeType, FrameType
@@ -37,6 +39,13 @@ class Reach:
     def __init__(self) -> None:
         self.codes: dict[int, CodeType] = {}  # Each by the number of its first instruction.
         self.instructions: set[int] = set()  # That number, plus an offset.
+        self.landmarks: set[int] = set()  # Where a branch can lead. The others follow from those.
+
+    def add(self, start: int, code: CodeType) -> None:
+        self.codes[start] = code
+        for last, each in itertools.pairwise(dis.get_instructions(code)):
+            if each.is_jump_target or last.opcode in dis.hasjrel or last.opname == "RESUME":
+                self.landmarks.add(start + each.offset)
 
     def __len__(self) -> int:
         return len(self.instructions)
@@ -78,7 +87,8 @@ class Features(Instrument):
         if code.co_filename not in self._files or len(reached) >= _MOST_EVENTS:
             return None
         start, note = id(code) << 24, reached.append
-        self._reach.codes[start] = code
+        if start not in self._reach.codes:
+            self._reach.add(start, code)
         frame.f_trace_opcodes, frame.f_trace_lines = True, False
 
         def step(frame: FrameType, event: str, _: object) -> Any:
@@ -93,8 +103,8 @@ class Features(Instrument):
         self.tries += 1
         attempt = Attempt(source, path_of(run.place), before, after)
         self._reach.instructions.update(self._reached)
-        found: dict[Any, Attempt] = dict.fromkeys(self._reached, attempt)
-        self.found = found | self.found
+        for landmark in filter(self._reach.landmarks.__contains__, self._reached):
+            self.found.setdefault(landmark, attempt)
         if after is not before:
             self.firings.append(attempt)
             for trait in _traits(before, after):

@@ -17,6 +17,7 @@ from regraft.ast import Node
 from regraft.ast.names.binding import bound_names
 from regraft.errors import RewriteError
 from regraft.rewrite import walk
+from regraft.rewrite.engine.collector import collections_spaced_out
 from regraft.rewrite.engine.run import Instrument, Source
 from regraft.rewrite.engine.steps import Step
 from regraft.testing.generate.choices import Choices
@@ -135,6 +136,7 @@ class Search:
         self.compared: set[Source] = set()  # The rules that fired in a program that was.
         self.uncompared_examples: dict[Node, str] = {}
 
+    @collections_spaced_out()
     def run(self, examples: Sequence[Node], wanted: int) -> Fault | None:
         """Goes on until `wanted` programs have been rewritten, or they are too hard to come by."""
         for example in examples:

@@ -59,12 +59,13 @@ class Neighbourhood:
         start = self.subterms.index(top)
         return list(self.subterms[start : start + top.node.size])
 
-    def near(self, suits: Callable[[Node], bool] = lambda _: True) -> Subterm:
+    def near(self, suits: Callable[[Node], bool] | None = None) -> Subterm:
         """Mostly within the focus, then in the definitions that it uses, then anywhere."""
         groups = [(6, self.inside[1:]), (3, self.definitions), (2, self.subterms[1:])]
-        groups = [each for each in groups if any(suits(subterm.node) for subterm in each[1])]
-        fitting = [s for s in self.choices.weighted(groups) if suits(s.node)] if groups else []
-        return self.choices.one_of(fitting) if fitting else self.focus
+        if suits is not None:
+            groups = [(n, [each for each in group if suits(each.node)]) for n, group in groups]
+        groups = [each for each in groups if each[1]]
+        return self.choices.one_of(self.choices.weighted(groups)) if groups else self.focus
 
     def above(self, subterm: Subterm) -> Subterm:
         while (
