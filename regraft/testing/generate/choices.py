@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from hypothesis import strategies as st
 
 Option = TypeVar("Option")
+Tape = list[tuple[int, int]]  # For each choice, how many options there were, and which was taken.
 
 _WEIGHT = operator.itemgetter(0)
 
@@ -43,6 +44,25 @@ class Seeded(Choices):
 
     def below(self, count: int) -> int:
         return int(self._random() * count)
+
+
+class Varied(Choices):
+    """Repeats most of the choices on a tape, takes the rest from `source`, and notes them all."""
+
+    def __init__(self, source: Choices, tape: Tape) -> None:
+        self.made: Tape = []
+        self._source, self._tape = source, list(tape)
+        if tape and source.chance(50):
+            del self._tape[source.below(len(tape)) :]
+        for _ in range(source.one_of((1, 2, 4, 8)) if self._tape else 0):
+            self._tape[source.below(len(self._tape))] = 0, 0
+
+    def below(self, count: int) -> int:
+        index = len(self.made)
+        is_kept = index < len(self._tape) and self._tape[index][0] == count
+        choice = self._tape[index][1] if is_kept else self._source.below(count)
+        self.made.append((count, choice))
+        return choice
 
 
 @st.composite

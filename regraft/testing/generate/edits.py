@@ -23,9 +23,10 @@ from regraft.ast import (
     free_names,
 )
 from regraft.ast.intrinsics.definitions import signature_for
+from regraft.ast.intrinsics.graph_ops import is_op
 from regraft.ast.names.fresh import FreshNames
 from regraft.ast.runtimes.draws import holds_draw
-from regraft.ast.values.dtypes import kind_of
+from regraft.ast.values.dtypes import DType, kind_of
 from regraft.ast.walking.walk import Walk
 from regraft.errors import InvalidValueError, RegraftError
 from regraft.rewrite import transform_postorder
@@ -33,7 +34,7 @@ from regraft.testing.generate import stand_ins
 from regraft.testing.generate.choices import Seeded
 from regraft.testing.generate.generators import called_twice, shown
 from regraft.testing.generate.graphs import like
-from regraft.testing.generate.ops.calls import settings_of
+from regraft.testing.generate.ops.calls import op_call, settings_of
 from regraft.testing.generate.recipes import INT32, Names
 from regraft.testing.generate.subterms import is_program, subterms, with_refitted_children
 from regraft.testing.generate.terms import Hints, Terms
@@ -99,6 +100,35 @@ def _with_locals(block: Block) -> Node:
     return Block(block.locals, Struct(list(parts)))
 
 
+def combined(node: Node, other: Node) -> Node | None:
+    """A term of the type of `node` whose value depends on both."""
+    pair = Struct([node, other])
+    if not pair.type_signature.is_data:
+        return None
+    return Call(
+        stand_ins.stand_in("h", FunctionType(pair.type_signature, node.type_signature)), pair
+    )
+
+
+def with_names_used(program: Node) -> Node:
+    """The program with the body of each binder made to depend on the names that it ignored."""
+
+    def used(node: Node) -> tuple[Node, bool]:
+        if isinstance(node, Block):
+            names = {name: value.type_signature for name, value in node.locals}
+        elif isinstance(node, Lambda) and node.parameter_name and node.parameter_type:
+            names = {node.parameter_name: node.parameter_type}
+        else:
+            return node, False
+        *values, body = node.children()
+        seen = free_names(body)
+        idle = [Reference(name, t) for name, t in names.items() if t.is_data and name not in seen]
+        both = combined(body, Struct(idle)) if idle else None
+        return (node, False) if both is None else (node.with_children([*values, both]), True)
+
+    return transform_postorder(program, used)[0]
+
+
 def _free_types(term: Node) -> Names:
     """The narrowest type at which each free name is used."""
     found: Names = {}
@@ -114,6 +144,11 @@ def _free_types(term: Node) -> Names:
 def retyped(program: Node, old: Type, new: Type, terms: Terms) -> Node:
     """The program with `new` wherever it had the type `old`."""
     return _Retyping(old, new, terms).run(program)
+
+
+def recast(program: Node, old: DType, new: DType) -> Node:
+    """The program with the dtype `new` in tensors of any shape that had `old`, and in attributes."""
+    return _Recasting(program, old, new).run(program)
 
 
 def resized(program: Node, old: int | None, new: int) -> Node:
@@ -134,6 +169,14 @@ def without_axis(program: Node, axis: int) -> Node:
     return _Resizing(program, change).run(program)
 
 
+def with_sizes_hidden(program: Node, hides_settings: bool) -> Node:
+    """The same values, but no name tells the sizes of its own, so that unlike shapes look alike.
+
+    With `hides_settings`, no op is told its axes or its shape by a literal either.
+    """
+    return _Hiding(program, hides_settings).run(program)
+
+
 def with_fields(
     program: Node, struct: StructType, fields: Sequence[int | Type], terms: Terms
 ) -> Node:
@@ -149,18 +192,38 @@ def nested(program: Node, struct: StructType, index: int, terms: Terms) -> Node:
     return _Nesting(struct, index, terms).run(program)
 
 
-def refitted(term: Node, old: Node, new: Node) -> Node:
-    """The term with `new`, of any type, for each `old`, and its intrinsics retyped to suit."""
-    return _Refitting(old, new).run(term)
+def refitted(term: Node, changes: dict[Node, Node]) -> Node:
+    """The term with some parts replaced, by terms of any type, and its intrinsics retyped to suit."""
+    return _Refitting(changes).run(term)
 
 
 class _Refitting(Walk):
-    def __init__(self, old: Node, new: Node) -> None:
+    def __init__(self, changes: dict[Node, Node]) -> None:
         super().__init__()
-        self.old, self.new = old, new
+        self.changes = changes
 
     def leave(self, node: Node, entered: Node, results: list[Node] | None, mark: int) -> Node:
-        return self.new if node == self.old else with_refitted_children(node, results)
+        return self.changes.get(node) or with_refitted_children(node, results)
+
+
+class _Hiding(Walk):
+    def __init__(self, program: Node, hides_settings: bool) -> None:
+        super().__init__()
+        calls = [each.node for each in subterms(program)] if hides_settings else []
+        self.settings = {id(x) for each in calls for x in settings_of(each, attributes=False)}
+
+    def leave(self, node: Node, entered: Node, results: list[Node] | None, mark: int) -> Node:
+        if isinstance(node, Reference) and node.type_signature.has_values:
+            return Reference(node.name, _without_sizes(node.type_signature))
+        if isinstance(node, Literal) and id(node) in self.settings:
+            return op_call("tf.Snapshot", node)
+        return with_refitted_children(node, results)
+
+
+def _without_sizes(declared: Type) -> Type:
+    if isinstance(declared, TensorType):
+        return TensorType(declared.dtype, declared.shape and [None] * len(declared.shape))
+    return declared.with_children([_without_sizes(each) for each in declared.children()])
 
 
 class _Retyping(Walk):
@@ -178,6 +241,8 @@ class _Retyping(Walk):
         node = with_refitted_children(node, results)
         declared = self.changed(node.type_signature)
         match node:
+            case Intrinsic(uri) if is_op(uri):  # Its call infers it again.
+                return node
             case Intrinsic("generic_divide"):  # A quotient of integers is no integer.
                 return Intrinsic(node.uri, signature_for(node.uri, declared.children()[0]))
             case Reference(label) | Intrinsic(label):
@@ -215,6 +280,18 @@ class _Resizing(_Retyping):
         assert isinstance(node.type_signature, TensorType)
         declared = self.change(TensorType(node.type_signature.dtype, node.value.shape))
         return Literal(np.resize(node.value, [x or 0 for x in declared.shape or ()])[()], declared)
+
+
+class _Recasting(_Resizing):
+    def __init__(self, program: Node, old: DType, new: DType) -> None:
+        super().__init__(program, lambda t: TensorType(new if t.dtype == old else t.dtype, t.shape))
+        self.names = {old.name.encode(): new.name.encode()}
+
+    def leave(self, node: Node, entered: Node, results: list[Node] | None, mark: int) -> Node:
+        if not isinstance(node, Literal) or id(node) not in self.settings:
+            return _Retyping.leave(self, node, entered, results, mark)
+        name = self.names.get(node.value) if isinstance(node.value, bytes) else None
+        return node if name is None else Literal(name, node.type_signature)
 
 
 class _Reshaping(_Retyping):

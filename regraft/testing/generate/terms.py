@@ -30,7 +30,7 @@ from regraft.ast import (
 )
 from regraft.ast.intrinsics.definitions import Trait, uri_at
 from regraft.ast.names.occurrences import sorted_free_names
-from regraft.ast.runtimes.registry import registrations
+from regraft.ast.runtimes.registry import graph_runtime, registrations
 from regraft.ast.types import is_per_client
 from regraft.ast.values.dtypes import DType, kind_of
 from regraft.caches import cache_facts
@@ -39,6 +39,7 @@ from regraft.testing.generate import random_values
 from regraft.testing.generate.choices import Choices
 from regraft.testing.generate.derived_recipes import DerivedRecipe, recipes_for
 from regraft.testing.generate.graphs import some_graph
+from regraft.testing.generate.ops.nesting import call_giving, operands_for
 from regraft.testing.generate.recipes import Names, Recipe, operators_of_type, operators_on
 from regraft.testing.generate.stand_ins import DRAW, PURE, stand_in
 
@@ -50,6 +51,7 @@ class Hints:
     """What to make more of: classes of node by name, URIs, numbers, bound names and dtypes.
 
     Unless `ops` is None, compiled computations are real graphs, and mostly those with these ops.
+    `calls` are the URIs of ops that are to be called in the open.
     """
 
     words: frozenset[str] = frozenset()
@@ -57,6 +59,7 @@ class Hints:
     names: tuple[str, ...] = ()
     dtypes: tuple[str, ...] = ()
     ops: frozenset[str] | None = None
+    calls: tuple[str, ...] = ()
 
     def tensor_type(self, choices: Choices) -> Type:
         favoured = [(40 // len(self.dtypes), name) for name in self.dtypes]
@@ -118,9 +121,15 @@ class Terms:
         if word is None and (size <= 1 or not self.choices.chance(88)):
             return self.leaf(wanted, names)
         options = _options(wanted, word, self.hints.words, self.hints.ops, registrations())
+        if word is None and self.hints.calls:
+            options = options + [(20, _op(uri)) for uri in self._ops_giving(wanted)]
         node = self.choices.weighted(options)(self, wanted, names, size - 1)
         self.made.append((node, names))
         return node
+
+    def hinted_words(self, wanted: Type) -> list[str]:
+        """The classes and intrinsics among the hints of which there are terms of the type."""
+        return _hinted_words(wanted, self.hints.words, registrations())
 
     def terms(self, wanted: list[Type], names: Names, size: int) -> list[Node]:
         made: list[Node] = []
@@ -135,7 +144,7 @@ class Terms:
         choices = self.choices
         paths = [path for path in paths_in(names) if wanted.is_assignable_from(path.type_signature)]
         if self.draws and wanted.is_data and choices.chance(self.draws):
-            return Call(stand_in(DRAW, FunctionType(None, wanted)))
+            return self.draw(wanted)
         if paths and not choices.chance(30 if wanted.is_data else 15):
             path = choices.one_of(paths[::-1] + paths[-1:])
             if isinstance(path, Reference) and choices.chance(30):
@@ -156,6 +165,16 @@ class Terms:
             case FederatedType():
                 return self._placed_leaf(wanted, names)
         raise TypeMismatchError(f"cannot generate a term of the type {wanted}")
+
+    def draw(self, wanted: Type) -> Node:
+        """Mostly by an op, if the hints have one, since a rule may refuse what it cannot see."""
+        ops = [uri for uri in self._ops_giving(wanted) if graph_runtime().op_draws(uri)]
+        if ops and self.choices.chance(75):
+            return _op(self.choices.one_of(ops))(self, wanted, {}, 0)
+        return Call(stand_in(DRAW, FunctionType(None, wanted)))
+
+    def _ops_giving(self, wanted: Type) -> list[str]:
+        return [uri for uri in self.hints.calls if operands_for(uri, wanted) is not None]
 
     def _placed_leaf(self, wanted: FederatedType, names: Names) -> Node:
         sources = [path for path in paths_in(names) if is_per_client(path.type_signature)]
@@ -331,6 +350,19 @@ def _options(
     wanted: Type, word: str | None, words: frozenset[str], ops: frozenset[str] | None, _: int
 ) -> list[tuple[int, _Maker]]:
     """The ways to make a `wanted`, with their weights. Those for `word`, if there are any."""
+    options = _all_options(wanted, words, ops)
+    options = [option for option in options if option[1] == word] or options
+    return [(weight * (5 if key in words else 1), make) for weight, key, make in options]
+
+
+@cache_facts
+def _hinted_words(wanted: Type, words: frozenset[str], _: int) -> list[str]:
+    return sorted(words.intersection(key for _, key, _ in _all_options(wanted, words, None)))
+
+
+def _all_options(
+    wanted: Type, words: frozenset[str], ops: frozenset[str] | None
+) -> list[tuple[int, str, _Maker]]:
     options: list[tuple[int, str, _Maker]] = []
     match wanted:
         case StructType():
@@ -345,12 +377,19 @@ def _options(
     options += [(2, key, Terms.leaf) for key in ("Reference", "Literal", "CompiledComputation")]
     recipes = recipes_for(words).items()
     options += [(each.weight, uri, _call(each, uri)) for uri, each in recipes if each.gives(wanted)]
-    options = [option for option in options if option[1] == word] or options
-    return [(weight * (5 if key in words else 1), make) for weight, key, make in options]
+    return options
 
 
 def _call(recipe: Recipe | DerivedRecipe, uri: str) -> _Maker:
     return lambda terms, wanted, names, size: recipe.maker(uri, terms)(wanted, names, size)
+
+
+def _op(uri: str) -> _Maker:
+    def make(terms: Terms, wanted: TensorType, names: Names, size: int) -> Node:
+        operands = terms.terms([wanted] * (operands_for(uri, wanted) or 0), names, size)
+        return call_giving(uri, wanted, operands)
+
+    return make
 
 
 def _operator(uri: str) -> _Maker:

@@ -23,8 +23,8 @@ from regraft.rewrite.engine.steps import Step
 from regraft.testing.generate.choices import Choices
 from regraft.testing.generate.derived_recipes import has_runnable_operations
 from regraft.testing.generate.edges import MOST_EDGES
-from regraft.testing.generate.edits import attempted, closed, exposed
-from regraft.testing.generate.terms import Hints
+from regraft.testing.generate.edits import attempted, closed, exposed, with_sizes_hidden
+from regraft.testing.generate.terms import Hints, Terms
 from regraft.testing.oracle.inputs import (
     EDGES,
     RANDOM,
@@ -43,11 +43,11 @@ from regraft.testing.search.generalising import generalised
 from regraft.testing.search.graph_rules import tested_rules
 from regraft.testing.search.guidance import aim_at
 from regraft.testing.search.mutations import mutated
-from regraft.testing.search.starts import starting_program
+from regraft.testing.search.starts import Starts
 from regraft.testing.search.variants import Variant, Variants
 
 _TRIES_PER_EXAMPLE = 4
-_TRIES_TO_FIRE = 2500  # Since the rules last got further into their code.
+_TRIES_TO_FIRE = 4000  # Since the rules last got further into their code.
 _SLOW_TO_FIRE = 60
 _SMALL = 26  # Programs much larger than this are slow to run, and no better at finding faults.
 _LARGEST_LEAD = 150  # Of a larger example, only the parts where a rule was tried are mutated.
@@ -118,7 +118,11 @@ class Search:
         self._suspects = [each for each in self._aims if not _is_shipped(each)] or [*self._aims]
         self._hints = {source: aim.hints for source, aim in self._aims.items()}
         # Dtypes, shapes and settings that suit some ops are seldom reached by mutation.
-        self._share_of_new = 75 if all(self._aims[each].ops for each in self._suspects) else 20
+        self._share_of_new = (
+            75 if all(self._aims[each].is_at_ops for each in self._suspects) else 20
+        )
+        self._starts = {source: Starts(aim, choices) for source, aim in self._aims.items()}
+        self._started: Starts | None = None  # What made the program that is being tried, if new.
         self._files = frozenset(file for aim in self._aims.values() for file in aim.files)
         self.summary = Summary(firings=Counter({source.name: 0 for source in self._aims}))
         self._leads: dict[object, _Lead] = {}
@@ -127,7 +131,8 @@ class Search:
         self._examples: list[_Lead] = []
         self._queue: list[Callable[[], Node]] = []  # Programs to try next, on more inputs.
         self._seen: set[Node] = set()
-        self._variants = Variants()
+        calls = tuple(uri for hints in self._hints.values() for uri in hints.calls)
+        self._variants = Variants(Terms(choices, [], Hints(calls=calls)))
         self._from_variants = 0  # How many of the rewritten programs were.
         self._spent_on_variants = 0  # In inputs.
         self._generalised: Counter[Source] = Counter()
@@ -156,7 +161,12 @@ class Search:
                 pick = self._several if self._queue else self._few
                 program = self._next_program()
                 is_new = program is not None and program not in self._seen
+                compared = summary.rewritten
                 fault = self._try(program, pick) if program and is_new else None
+                if self._started is not None and summary.rewritten > compared:
+                    self._started.succeeded()
+                elif self._started is not None and len(self.reach) > reached:
+                    self._started.got_further()
             if fault is not None:
                 return fault
         return None
@@ -186,17 +196,21 @@ class Search:
         return fault
 
     def _next_program(self) -> Node | None:
-        choices = self.choices
+        choices, self._started = self.choices, None
         if self._queue:
             return attempted(self._queue.pop())
         if not self._leads or self.summary.programs < 30 or choices.chance(self._share_of_new):
             source = self._neglected(self._suspects if choices.chance(80) else [*self._aims])
-            return starting_program(self._aims[source], self._hints_for(source), choices)
+            self._started = self._starts[source]
+            program = self._started.make(self._hints_for(source))
+            if program is not None and self._aims[source].ops and choices.chance(15):
+                return attempted(partial(with_sizes_hidden, program, choices.chance(60)))
+            return program
         is_stuck = not self.summary.rewritten and self.summary.programs > _SLOW_TO_FIRE
         if is_stuck and choices.chance(80):
             # The newest features are the furthest that the rule's code has got.
             features = self._features[self._neglected(list(self._features))]
-            lead = self._leads[choices.one_of(features[-choices.one_of((1, 10, 40)) :])]
+            lead = self._leads[choices.one_of(features[-choices.one_of((1, 1, 3, 10)) :])]
             hints = self._hints[lead.source]
             return mutated(lead.program, lead.place, choices, hints, reshape=True)
         return self._mutant(self._lead())
@@ -217,7 +231,7 @@ class Search:
 
     def _hints_for(self, source: Source) -> Hints:
         hints = self._hints[source]
-        return hints if self.choices.chance(80) else Hints(ops=hints.ops)
+        return hints if self.choices.chance(80) else Hints(ops=hints.ops, calls=hints.calls)
 
     def _lead(self) -> _Lead:
         """The rarer a feature, and the smaller its program, the likelier that it is chosen."""

@@ -4,11 +4,12 @@ import contextlib
 import functools
 import sys
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from regraft.ast.intrinsics.definitions import DEFINITIONS
+from regraft.ast.intrinsics.graph_ops import is_op
 from regraft.ast.nodes import KIND_OF_CLASS
 from regraft.ast.values.dtypes import DTYPES
 from regraft.ast.walking import kinds
@@ -43,6 +44,12 @@ class Aim:
     files: frozenset[str]
     laws: list[LawStep]  # All the rules of the strategy that have patterns.
     ops: list[str]  # The URIs of the ops that its code or its patterns name.
+
+    @property
+    def is_at_ops(self) -> bool:
+        """Whether the rule is after the ops themselves, and not after what may hold them."""
+        uris, can_be_call = self.rule.uris, self.rule.kinds & (kinds.CALL | kinds.INTRINSIC)
+        return bool(self.ops) and (any(map(is_op, uris)) if uris else bool(can_be_call))
 
 
 def aim_at(rule: RuleStep, strategy: Step) -> Aim:
@@ -80,6 +87,8 @@ def aim_at(rule: RuleStep, strategy: Step) -> Aim:
     laws = laws_in(strategy)
     heads = [op_of(part) for each in own_laws for part in patterns_in(each.left)]
     ops = ops_among(each for each in (*found, *heads) if isinstance(each, str))
+    if ops and (not rule.uris or not all(map(is_op, rule.uris))):
+        hints = replace(hints, calls=tuple(ops), dtypes=hints.dtypes or ("float32",))
     return Aim(rule, hints, targets, files, laws, ops)
 
 

@@ -1,5 +1,6 @@
 """Changing a program near a place where a rule was tried, in the ways that catch rules out."""
 
+from collections import Counter
 from collections.abc import Callable
 
 import numpy as np
@@ -29,18 +30,22 @@ from regraft.ast.intrinsics.definitions import Trait, uri_at
 from regraft.ast.names.binding import bound_names
 from regraft.ast.nodes import signature_of
 from regraft.ast.values.dtypes import DTYPES
+from regraft.rewrite.engine.steps import called_uri
 from regraft.testing.generate.choices import Choices
 from regraft.testing.generate.edits import (
     attempted,
     closed,
+    combined,
     conflated,
     exposed,
     literal_like,
     nested,
+    recast,
     refitted,
     replaced_everywhere,
     retyped,
     with_fields,
+    with_sizes_hidden,
 )
 from regraft.testing.generate.generators import shown
 from regraft.testing.generate.recipes import INT32
@@ -71,6 +76,25 @@ class _Mutator(Neighbourhood):
     def regrow(self) -> Node | None:
         subterm = self.near()
         return subterm.replaced(self.new_term(subterm.node.type_signature, subterm))
+
+    def regrow_as_named(self) -> Node | None:
+        """Turns a subterm into one of a class or an operation that the rule mentions."""
+        options = [
+            (subterm, word)
+            for subterm in (*self.inside[1:], *self.definitions)
+            if not isinstance(subterm.node, Intrinsic)
+            for word in self.terms.hinted_words(subterm.node.type_signature)
+            if word not in (type(subterm.node).__name__, called_uri(subterm.node))
+        ]
+        if not options:
+            return None
+        # Any term can be a call or a struct's field, so the words that fit seldom go first.
+        counts = Counter(word for _, word in options)
+        subterm, word = self.choices.weighted([(1 + 60 // counts[x[1]], x) for x in options])
+        size = self.choices.one_of((2, 4))
+        return subterm.replaced(
+            self.terms.term(subterm.node.type_signature, subterm.names, size, word)
+        )
 
     def regrow_twins(self) -> Node | None:
         """Keeps equal subterms equal."""
@@ -118,7 +142,7 @@ class _Mutator(Neighbourhood):
         """Makes the value at `subterm` depend on `other` too."""
         if other.type_signature.has_function:
             other = shown(self.terms, other, subterm.names)
-        both = _combined(subterm.node, other)
+        both = combined(subterm.node, other)
         return None if both is None else subterm.replaced(both)
 
     def draw(self) -> Node | None:
@@ -132,15 +156,15 @@ class _Mutator(Neighbourhood):
                 # This one draws when it is made, not when it is called.
                 name = self.terms.name()
                 function = Lambda(parameter and "v", parameter, Reference(name, result))
-                return subterm.replaced(Block([(name, _draw(result))], function))
+                return subterm.replaced(Block([(name, self.terms.draw(result))], function))
             case FederatedType(member, placement, all_equal):
                 if all_equal or self.choices.chance(30):
                     return subterm.replaced(
-                        call_intrinsic(uri_at(Trait.VALUE, placement), _draw(member))
+                        call_intrinsic(uri_at(Trait.VALUE, placement), self.terms.draw(member))
                     )
                 thunk = stand_in(DRAW, FunctionType(None, member))
                 return subterm.replaced(call_intrinsic("federated_eval_at_clients", thunk))
-        return subterm.replaced(_draw(declared)) if declared.is_data else None
+        return subterm.replaced(self.terms.draw(declared)) if declared.is_data else None
 
     def copy(self) -> Node | None:
         """Makes two subterms the same."""
@@ -269,7 +293,7 @@ class _Mutator(Neighbourhood):
             index + 1 + self.choices.below(len(locals_) - index), (name, locals_[index][1])
         )
         block = Block(locals_, subterm.node.result)
-        result = _combined(block.result, Reference(name, locals_[index][1].type_signature))
+        result = combined(block.result, Reference(name, locals_[index][1].type_signature))
         return subterm.replaced(
             Block(locals_, result) if result is not None and self.choices.chance(60) else block
         )
@@ -391,7 +415,7 @@ class _Mutator(Neighbourhood):
             return None
         declared = TensorType(self.choices.one_of([*DTYPES]), old.type_signature.shape)
         new = literal_like(old.value, declared) if isinstance(old, Literal) else None
-        return closed(refitted(self.focus.node, old, new or Reference("u", declared)))
+        return closed(refitted(self.focus.node, {old: new or Reference("u", declared)}))
 
     def retype(self) -> Node | None:
         old = self.choices.one_of(self.terms.palette)
@@ -401,7 +425,7 @@ class _Mutator(Neighbourhood):
                 [StructType([old, old]), StructType({"a": old, "b": old}), SequenceType(INT32)]
             )
         elif isinstance(old, TensorType) and self.choices.chance(40):
-            new = TensorType(self.choices.one_of([*DTYPES]), old.shape)
+            return recast(self.program, old.dtype, self.choices.one_of([*DTYPES.values()]))
         return retyped(self.program, old, new, self.terms)
 
     def add_a_field(self) -> Node | None:
@@ -420,6 +444,9 @@ class _Mutator(Neighbourhood):
             return None
         return nested(self.program, declared, self.choices.below(2), self.terms)
 
+    def hide_sizes(self) -> Node | None:
+        return with_sizes_hidden(self.program, hides_settings=self.choices.chance(50))
+
     def prune(self) -> Node | None:
         subterm = self.near(lambda node: node.height > 1)
         return subterm.replaced(self.choices.one_of(self.below(subterm)).node)
@@ -429,20 +456,8 @@ class _Mutator(Neighbourhood):
         return self.choices.one_of((closed, exposed))(self.above(self.focus).node)
 
 
-def _combined(node: Node, other: Node) -> Node | None:
-    """A term of the type of `node` whose value depends on both."""
-    pair = Struct([node, other])
-    if not pair.type_signature.is_data:
-        return None
-    return Call(stand_in("h", FunctionType(pair.type_signature, node.type_signature)), pair)
-
-
 def _is_operand(node: Node) -> bool:
     return node.height == 1 and not isinstance(node, Intrinsic)
-
-
-def _draw(declared: Type) -> Node:
-    return Call(stand_in(DRAW, FunctionType(None, declared)))
 
 
 def _renamed(node: Node, old: str, new: str, declared: Type) -> Node:
@@ -450,7 +465,8 @@ def _renamed(node: Node, old: str, new: str, declared: Type) -> Node:
 
 
 _EDITS: list[tuple[int, Callable[[_Mutator], Node | None]]] = [
-    (20, _Mutator.regrow),
+    (16, _Mutator.regrow),
+    (4, _Mutator.regrow_as_named),
     (6, _Mutator.wrap),
     (4, _Mutator.regrow_twins),
     (8, _Mutator.use_what_is_bound),
@@ -474,11 +490,13 @@ _EDITS: list[tuple[int, Callable[[_Mutator], Node | None]]] = [
     (7, _Mutator.widen),
     (3, _Mutator.add_a_field),
     (6, _Mutator.nest),
+    (2, _Mutator.hide_sizes),
     (4, _Mutator.prune),
     (4, _Mutator.isolate),
 ]
 _RESHAPING: list[tuple[int, Callable[[_Mutator], Node | None]]] = [
-    (12, _Mutator.regrow),
+    (8, _Mutator.regrow),
+    (16, _Mutator.regrow_as_named),
     (4, _Mutator.wrap),
     (2, _Mutator.use_a_name),
     (4, _Mutator.vary),

@@ -15,7 +15,6 @@ import numpy as np
 
 from regraft.ast import (
     Block,
-    Call,
     CompiledComputation,
     FederatedType,
     FunctionType,
@@ -34,7 +33,7 @@ from regraft.ast import (
 from regraft.ast.intrinsics.definitions import Trait, signature_for, uri_at, uris_with
 from regraft.ast.nodes import signature_of
 from regraft.ast.types import types_in
-from regraft.ast.values.dtypes import DType, array_dtype, kind_of
+from regraft.ast.values.dtypes import DTYPES, DType, array_dtype, kind_of
 from regraft.ast.walking import kinds
 from regraft.ast.walking.access import holds
 from regraft.ast.walking.access import kind_of as kind_of_node
@@ -48,14 +47,17 @@ from regraft.testing.generate.edits import (
     closed,
     literal_like,
     plain_terms,
+    recast,
+    refitted,
     replaced_everywhere,
     retyped,
+    with_names_used,
 )
 from regraft.testing.generate.ops.calls import settings_of
 from regraft.testing.generate.recipes import RECIPES
 from regraft.testing.generate.stand_ins import DRAW, RUNTIME, stand_in
 from regraft.testing.generate.subterms import Subterm, subterms
-from regraft.testing.generate.terms import paths_in
+from regraft.testing.generate.terms import Terms, paths_in
 from regraft.testing.oracle.inputs import EDGES, ZIGZAG, Inputs, Pick, gentle, inputs_for, thorough
 from regraft.testing.oracle.probes import Graphs, Probe, Trial
 
@@ -108,7 +110,8 @@ def _zeros(inputs: Inputs) -> Iterable[int]:
 class Variants:
     """A queue, in which the likeliest variants of every core come before the rest of any."""
 
-    def __init__(self) -> None:
+    def __init__(self, terms: Terms) -> None:
+        self._terms = terms
         self._heap: list[tuple[int, int, Variant]] = []
         self._outlines: set[object] = set()
         self._cores = 0
@@ -137,7 +140,7 @@ class Variants:
         self._outlines.add(outline)
         if not is_retyped:
             self._cores += 1
-            variants += [*_of_operands(core, parts), *_of_types(core, parts)]
+            variants += [*_of_operands(core, parts, self._terms), *_of_types(core, parts)]
         for rank, variant in variants:
             heapq.heappush(self._heap, (start + rank, next(self._order), variant))
 
@@ -177,9 +180,14 @@ def _of_values(core: Node, parts: Sequence[Subterm], is_first: bool) -> Iterator
                 yield 9 + 3 * index, Variant(partial(_at_edge, core, group, index, False), _some)
 
 
-def _of_operands(core: Node, parts: Sequence[Subterm]) -> Iterator[Ranked]:
-    for index, make in enumerate(_with_draws(parts)):
+def _of_operands(core: Node, parts: Sequence[Subterm], terms: Terms) -> Iterator[Ranked]:
+    for index, make in enumerate(_with_draws(parts, terms)):
         yield 1 + index, Variant(make, _plain)
+    if (lively := attempted(partial(with_names_used, core))) not in (None, core):
+        assert lively is not None
+        yield 1, Variant(lambda: lively, _plain)
+        for index, make in enumerate(_with_draws(subterms(lively), terms)):
+            yield 2 + index, Variant(make, _plain)
     for place in parts:
         if isinstance(place.node, Intrinsic):
             for uri in _relatives(place.node):
@@ -193,36 +201,47 @@ def _of_operands(core: Node, parts: Sequence[Subterm]) -> Iterator[Ranked]:
 
 def _of_types(core: Node, parts: Sequence[Subterm]) -> Iterator[Ranked]:
     tensors = [each for each in types_in(core) if isinstance(each, TensorType)]
-    for old in tensors[:_MOST_LITERALS] if _computes(parts) else ():
+    tensors = tensors if _computes(parts) else []
+    for dtype in [*dict.fromkeys(each.dtype for each in tensors)][:_MOST_LITERALS]:
+        for index, name in enumerate(_DTYPES):
+            if DTYPES[name] != dtype:
+                yield 2 * index, Variant(partial(recast, core, dtype, DTYPES[name]), _some, True)
+    for old in tensors[:_MOST_LITERALS]:
         others: list[tuple[int, Type]] = [
-            (2 * index, TensorType(dtype, old.shape)) for index, dtype in enumerate(_DTYPES)
+            (5 + 5 * n, TensorType(old.dtype, shape)) for n, shape in enumerate(_SHAPES)
         ]
-        others += [(5 + 5 * n, TensorType(old.dtype, shape)) for n, shape in enumerate(_SHAPES)]
         others += [(12, StructType([old, old]))]
         for rank, new in others:
             if new != old:
                 yield rank, Variant(partial(retyped, core, old, new, plain_terms()), _some, True)
     # Some operands, as those of a cast or the weights of a mean, need not match any other.
-    for place in parts:
-        if place.node.height == 1 and _is_free_to_differ(place):
+    for group in _operand_groups(parts):
+        other = "int32" if _dtype_of(group[0]).name == "int64" else "int64"
+        if attempted(partial(_in_dtype, core, group, other)) is not None:
             for index, dtype in enumerate(_DTYPES):
-                yield 3 + index, Variant(partial(_in_dtype, place, dtype), _some, is_core=True)
+                yield 3 + index, Variant(partial(_in_dtype, core, group, dtype), _some, True)
 
 
-def _is_free_to_differ(place: Subterm) -> bool:
-    declared, struct = place.node.type_signature, place.parent
-    call = None if struct is None else struct.parent
-    if not isinstance(declared, TensorType) or call is None or called_uri(call.node) is None:
-        return False
-    other = "int32" if declared.dtype.name == "int64" else "int64"
-    return attempted(partial(_in_dtype, place, other)) is not None
+def _operand_groups(parts: Sequence[Subterm]) -> list[tuple[Node, ...]]:
+    """Each tensor that is a leaf and an operand, and those that have one role in several calls."""
+    roles: dict[object, dict[Node, None]] = {}
+    for place in parts:
+        node, call = place.node, place.parent and place.parent.parent
+        uri = None if call is None else called_uri(call.node)
+        if uri and node.height == 1 and isinstance(node.type_signature, TensorType):
+            for role in (node, (uri, place.path[-1], node.type_signature)):
+                roles.setdefault(role, {})[node] = None
+    return list(dict.fromkeys(map(tuple, roles.values())))
 
 
-def _in_dtype(place: Subterm, dtype: str) -> Node:
-    assert isinstance(place.node.type_signature, TensorType)
-    declared = TensorType(dtype, place.node.type_signature.shape)
-    new = literal_like(place.node.value, declared) if isinstance(place.node, Literal) else None
-    return closed(place.replaced(new or Reference("other", declared)))
+def _in_dtype(core: Node, operands: tuple[Node, ...], dtype: str) -> Node:
+    changes = {}
+    for index, old in enumerate(operands):
+        assert isinstance(old.type_signature, TensorType)
+        declared = TensorType(dtype, old.type_signature.shape)
+        new = literal_like(old.value, declared) if isinstance(old, Literal) else None
+        changes[old] = new or Reference(f"other{index}", declared)
+    return closed(refitted(core, changes))
 
 
 @cache_facts
@@ -295,15 +314,15 @@ def _one_over(value: Node) -> Node | None:
     return call_intrinsic(uri_at(Trait.MAP, declared.placement), invert, value)
 
 
-def _with_draws(parts: Sequence[Subterm]) -> Iterator[Callable[[], Node]]:
+def _with_draws(parts: Sequence[Subterm], terms: Terms) -> Iterator[Callable[[], Node]]:
     """The core with a draw for an operand or a function, wherever that stands."""
     core = parts[0].node
     for place in [each for each in parts[1:] if not each.node.children()][:8]:
         declared = place.node.type_signature
         if isinstance(place.node, Reference) and isinstance(declared, SequenceType):
             yield partial(_drawing_when_read, parts, place.node)
-        if isinstance(place.node, Reference) and declared.is_data:
-            draw: Node = Call(stand_in(DRAW, FunctionType(None, declared)))
+        if isinstance(place.node, Reference | Literal) and declared.is_data:
+            draw = terms.draw(declared)
         elif isinstance(declared, FederatedType) and not declared.all_equal:
             thunk = stand_in(DRAW, FunctionType(None, declared.member))
             draw = call_intrinsic("federated_eval_at_clients", thunk)

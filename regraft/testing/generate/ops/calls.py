@@ -90,14 +90,14 @@ def fields_of(uri: str, argument: Node | None) -> list[tuple[str | None, Node, b
     ]
 
 
-def settings_of(node: Node) -> list[Node]:
+def settings_of(node: Node, attributes: bool = True) -> list[Node]:
     """Those of a call of an op. Any other node has none."""
     uri = called_uri(node)
     try:
         fields = fields_of(uri, node.argument) if uri and isinstance(node, Call) else []
     except TypeMismatchError:
         return []
-    return [part for _, part, is_setting in fields if is_setting]
+    return [part for name, part, is_setting in fields if is_setting and (attributes or not name)]
 
 
 def _outline(node: Node) -> Node:

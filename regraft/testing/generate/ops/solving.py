@@ -29,6 +29,7 @@ from regraft.testing.generate.random_values import ordinary_item, tensor_of
 _TRIALS = 6  # For one call.
 _TRIALS_IN_ALL = 40
 _DTYPE_WEIGHTS = {"float32": 16, "int32": 8, "float64": 2, "int64": 2, "uint8": 2, "int8": 2}
+_RARER_WEIGHTS = {"bool": 4}
 _RANK_WEIGHTS = (3, 4, 8, 4, 2, 1)
 # Many slips are well typed only where two sizes are equal, and others show only where none are.
 _SIZES = ((2,), (3,), (2, 3), (1, 2, 3), (1, 2, 3, 4), (1, 1, 2), (3, 4, 5), (2, 3), (0, 1, 2))
@@ -88,6 +89,7 @@ class Solver:
         self._trials = _TRIALS_IN_ALL
         self._sizes = choices.one_of(_SIZES)
         self._opens_sizes = choices.chance(20)
+        self._weights = _DTYPE_WEIGHTS if choices.chance(75) else _RARER_WEIGHTS
         self._usual = _Wish(self._dtype(tuple(DTYPES.values())), self._shape(RANKS))
 
     def solve(self, part: Pattern) -> None:
@@ -288,7 +290,7 @@ class Solver:
     # Dtypes and shapes
 
     def _dtype(self, allowed: tuple[DType, ...]) -> DType:
-        return self.choices.weighted([(_DTYPE_WEIGHTS.get(x.name, 1), x) for x in allowed])
+        return self.choices.weighted([(self._weights.get(x.name, 1), x) for x in allowed])
 
     def _dtype_for(self, given: Input, parts: list[Pattern], wish: _Wish) -> DType:
         """`parts` are those that will have it. An integer among them matches no float."""
