@@ -25,7 +25,7 @@ from regraft.ast import (
     Type,
     register_runtime,
 )
-from regraft.ast.values.dtypes import STRING, kind_of
+from regraft.ast.values.dtypes import STRING, DType, kind_of
 from regraft.errors import LoweringError
 from regraft.testing.generate.random_values import MOST_ITEMS, tensor_of
 
@@ -57,7 +57,7 @@ def result_of(node: CompiledComputation, argument: Any, noise: int) -> Any:
     if node.payload.startswith(b"mod") and declared == _INDEX:
         return np.int32(exact % int(node.payload[3:]))
     numbers = (zlib.crc32(b"%d %d" % (exact, index)) >> 4 for index in itertools.count())
-    return _made(declared, numbers, smooth)
+    return _made(declared, numbers, smooth, is_drawn=node.payload == DRAW.encode())
 
 
 def items_of(value: Any) -> Iterator[Any]:
@@ -71,25 +71,30 @@ def items_of(value: Any) -> Iterator[Any]:
         yield value.item() if isinstance(value, np.generic) else value
 
 
-def _made(declared: Type, numbers: Iterator[int], smooth: float) -> Any:
+def _made(declared: Type, numbers: Iterator[int], smooth: float, is_drawn: bool) -> Any:
     match declared:
         case StructType(elements):
-            return tuple(_made(element, numbers, smooth) for element in elements)
+            return tuple(_made(element, numbers, smooth, is_drawn) for element in elements)
         case SequenceType(element):
-            return [_made(element, numbers, smooth) for _ in range(next(numbers) % 4)]
+            return [_made(element, numbers, smooth, is_drawn) for _ in range(next(numbers) % 4)]
     assert isinstance(declared, TensorType)
     dtype = declared.dtype
     if not declared.shape:
-        item = _item(kind_of(dtype), next(numbers), smooth)
+        item = _item(dtype, next(numbers), smooth, is_drawn)
         return item if dtype is STRING else dtype.type(item)
     shape = [1 + next(numbers) % 2 if size is None else size for size in declared.shape]
-    return tensor_of(lambda: _item(kind_of(dtype), next(numbers), smooth), dtype, shape)
+    return tensor_of(lambda: _item(dtype, next(numbers), smooth, is_drawn), dtype, shape)
 
 
-def _item(kind: str, number: int, smooth: float) -> Any:
+def _item(dtype: DType, number: int, smooth: float, is_drawn: bool) -> Any:
+    """A draw has many outcomes if its dtype has room, or two would too often pass for one."""
+    kind, is_fine = kind_of(dtype), is_drawn and dtype.itemsize > 2
     if kind in ("float", "complex"):
-        return number % 97 / 4 - 8 + smooth * (number // 97 % 3 + 1) / 2
-    return {"bool": number % 2 == 0, "string": b"%x" % (number % 256)}.get(kind, number % 97)
+        start = number % 6203 / 256 if is_fine else number % 97 / 4
+        return start - 8 + smooth * (number // 97 % 3 + 1) / 2
+    if kind == "integer":
+        return number % (6203 if is_fine else 97)
+    return number % 2 == 0 if kind == "bool" else b"%x" % (number % 256)
 
 
 class _StandIns:

@@ -203,7 +203,7 @@ class Search:
             source = self._neglected(self._suspects if choices.chance(80) else [*self._aims])
             self._started = self._starts[source]
             program = self._started.make(self._hints_for(source))
-            if program is not None and self._aims[source].ops and choices.chance(15):
+            if program is not None and self._aims[source].ops and choices.chance(20):
                 return attempted(partial(with_sizes_hidden, program, choices.chance(60)))
             return program
         is_stuck = not self.summary.rewritten and self.summary.programs > _SLOW_TO_FIRE

@@ -23,6 +23,7 @@ from regraft.ast import (
     Literal,
     Node,
     Reference,
+    Selection,
     SequenceType,
     Struct,
     StructType,
@@ -66,6 +67,7 @@ _DTYPES += ["uint64", "complex64", "bfloat16"]
 _SHAPES = ((2,), (None,), (), (2, 2), (0,))
 _MOST_CORES = 24
 _MOST_LITERALS = 3
+_MOST_DRAWN = 10
 # The operations that only move values about, or hand them to functions.
 _MOVING = {"federated_broadcast", "federated_aggregate", "sequence_map", "sequence_reduce"}.union(
     *map(uris_with, (Trait.MAP, Trait.ZIP, Trait.VALUE, Trait.EVAL, Trait.SELECT))
@@ -89,7 +91,7 @@ Ranked = tuple[int, Variant]  # The lower, the sooner.
 
 
 def _plain(inputs: Inputs) -> Iterable[int]:
-    return 0, 1
+    return 0, ZIGZAG
 
 
 def _some(inputs: Inputs) -> Iterable[int]:
@@ -317,7 +319,9 @@ def _one_over(value: Node) -> Node | None:
 def _with_draws(parts: Sequence[Subterm], terms: Terms) -> Iterator[Callable[[], Node]]:
     """The core with a draw for an operand or a function, wherever that stands."""
     core = parts[0].node
-    for place in [each for each in parts[1:] if not each.node.children()][:8]:
+    leaves = {each.node: each for each in reversed(parts[1:]) if not each.node.children()}
+    operands = [each for each in leaves.values() if not _is_selected_from(each)]
+    for place in operands[::-1][:_MOST_DRAWN]:
         declared = place.node.type_signature
         if isinstance(place.node, Reference) and isinstance(declared, SequenceType):
             yield partial(_drawing_when_read, parts, place.node)
@@ -333,6 +337,14 @@ def _with_draws(parts: Sequence[Subterm], terms: Terms) -> Iterator[Callable[[],
         else:
             continue
         yield partial(replaced_everywhere, core, place.node, draw)
+
+
+def _is_selected_from(place: Subterm) -> bool:
+    """As the parameter of a core is, to give each of its inputs a name."""
+    selection = place.parent
+    block = selection and selection.parent
+    is_local = block is not None and isinstance(block.node, Block) and len(block.path) == 1
+    return is_local and selection is not None and isinstance(selection.node, Selection)
 
 
 def _drawing_when_read(parts: Sequence[Subterm], sequence: Reference) -> Node:
