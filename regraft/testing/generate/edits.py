@@ -20,6 +20,7 @@ from regraft.ast import (
     StructType,
     TensorType,
     Type,
+    call_intrinsic,
     free_names,
 )
 from regraft.ast.intrinsics.definitions import signature_for
@@ -129,6 +130,30 @@ def with_names_used(program: Node) -> Node:
     return transform_postorder(program, used)[0]
 
 
+def failing_like(node: Node) -> Node | None:
+    """A term of the same type that fails when it is run, or a function that does when called."""
+    declared = node.type_signature
+    if isinstance(declared, FunctionType):
+        name = FreshNames(node).make("v") if declared.parameter else None
+        body = failing_like(Call(node, name and Reference(name, declared.parameter)))
+        return body and Lambda(name, declared.parameter, body)
+    if not declared.is_data:
+        return None
+    branches = Struct([stand_ins.stand_in("f", FunctionType(declared, declared))])
+    return call_intrinsic("switch", Literal(1, INT32), branches, node)
+
+
+def with_dtypes(term: Node, dtypes: dict[Node, DType]) -> Node:
+    """A program around the term, in which some tensors are literals or inputs of other dtypes."""
+    changes, names = {}, FreshNames(term)
+    for old, dtype in dtypes.items():
+        assert isinstance(old.type_signature, TensorType)
+        declared = TensorType(dtype, old.type_signature.shape)
+        new = literal_like(old.value, declared) if isinstance(old, Literal) else None
+        changes[old] = new or Reference(names.make("u"), declared)
+    return closed(_Refitting(changes).run(term))
+
+
 def _free_types(term: Node) -> Names:
     """The narrowest type at which each free name is used."""
     found: Names = {}
@@ -147,7 +172,7 @@ def retyped(program: Node, old: Type, new: Type, terms: Terms) -> Node:
 
 
 def recast(program: Node, old: DType, new: DType) -> Node:
-    """The program with the dtype `new` in tensors of any shape that had `old`, and in attributes."""
+    """The program with the dtype `new` for `old`, in tensors of any shape and in attributes."""
     return _Recasting(program, old, new).run(program)
 
 
@@ -190,11 +215,6 @@ def with_fields(
 def nested(program: Node, struct: StructType, index: int, terms: Terms) -> Node:
     """The program with each struct of a type, placed or not, as field `index` of a pair of them."""
     return _Nesting(struct, index, terms).run(program)
-
-
-def refitted(term: Node, changes: dict[Node, Node]) -> Node:
-    """The term with some parts replaced, by terms of any type, and its intrinsics retyped to suit."""
-    return _Refitting(changes).run(term)
 
 
 class _Refitting(Walk):

@@ -105,6 +105,7 @@ def _of(*kinds: str) -> Callable[[Type], bool]:
 
 
 _numeric, _floats, _integers = _of("integer", "float"), _of("float"), _of("integer")
+_castable = _of("integer", "float", "bool")
 _addable, _known = _of("integer", "float", "string"), _of("integer", "float", "string", "bool")
 
 
@@ -238,11 +239,19 @@ def _dividing(terms: TermMaker, wanted: Type, names: Names) -> list[Argument]:
     return [wanted, wanted]
 
 
-def _casting(terms: TermMaker, wanted: TensorType, _: Names) -> list[Argument]:
+def _casting(terms: TermMaker, wanted: TensorType, names: Names) -> list[Argument]:
+    """Often the way back from another dtype."""
     dtype = terms.choices.weighted(PROGRAM_DTYPES if terms.choices.chance(40) else _EACH_DTYPE)
     source = TensorType(dtype, wanted.shape)
-    like = Literal(np.zeros((), wanted.dtype)[()], TensorType(wanted.dtype))
-    return [source if _numeric(source) else wanted, like]
+    source = source if _castable(source) else wanted
+    if terms.choices.chance(25):
+        there = call_intrinsic("generic_cast", terms.leaf(wanted, names), _zero_like(source))
+        return [there, _zero_like(wanted)]
+    return [source, _zero_like(wanted)]
+
+
+def _zero_like(declared: TensorType) -> Node:
+    return Literal(np.zeros((), declared.dtype)[()], TensorType(declared.dtype))
 
 
 def _member(_: TermMaker, wanted: FederatedType, names: Names) -> list[Argument]:

@@ -39,6 +39,7 @@ _AWKWARD = {1: 0, 5: 0, 6: 0, 7: 0, 8: 30, 9: 30, 10: 60, 11: 100}  # Per cent, 
 _STRIDE = 3  # An edge is tried in all the items of an input, and then in every third.
 _LARGE = 1 << 16  # In bytes. A tensor above this is tried at only a few edges.
 _LARGE_PROGRAM = 100  # In nodes.
+_COMMON = (np.dtype("int32"),)
 
 USUAL = range(len(_CLIENTS))
 EDGES = range(USUAL.stop, USUAL.stop + (1 + _STRIDE) * MOST_EDGES)
@@ -63,6 +64,7 @@ class Inputs:
         self._made: dict[int, Input] = {}
         parts = [] if parameter is None else types_in(parameter)
         dtypes = [each.dtype for each in parts if isinstance(each, TensorType)]
+        self.is_rare = any(each not in _COMMON and kind_of(each) == "integer" for each in dtypes)
         count = max((len(edges_of(dtype)) for dtype in dtypes), default=0)
         is_one = len(dtypes) == 1 and not any(map(_has_several_items, parts))
         if any(isinstance(each, TensorType) and least_bytes(each) > _LARGE for each in parts):

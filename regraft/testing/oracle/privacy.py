@@ -118,13 +118,17 @@ def _told_apart(views: list[tuple[_View, _View]], parameter: Type | None) -> Dif
 
 
 def _unhidden(views: list[tuple[_View, _View]]) -> Difference | None:
-    """A secret that is sent in the clear on every input, and is not the same on all."""
+    """A secret that is sent in the clear on every input, and in which the clients can differ.
+
+    What they always share, as they do what was broadcast, is no secret of any one of them.
+    """
     shown = [new.marks() - old.marks() for old, new in views]
     for index in range(min((len(old.hidden) for old, _ in views), default=0)):
         secrets = [fingerprint(old.hidden[index]) for old, _ in views]
         is_sent = all(each in new.marks() for each, (_, new) in zip(secrets, views, strict=True))
         news = [n for n, each in enumerate(secrets) if each in shown[n]]
-        if is_sent and news and len(set(secrets)) > 1:
+        is_own = any(len(set(map(fingerprint, old.hidden[index]))) > 1 for old, _ in views)
+        if is_sent and news and is_own and len(set(secrets)) > 1:
             old, new = views[news[-1]]
             details = (("no longer hidden", old.hidden[index]),)
             return Difference(EXPOSES, old.trial.given, old.result, new.result, details)

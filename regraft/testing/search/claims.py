@@ -6,7 +6,13 @@ from typing import Any
 
 from regraft.ast import Node, alpha_equal, validate
 from regraft.ast.term import brief
-from regraft.errors import BrokenPromiseError, RegraftError, RewriteError
+from regraft.errors import (
+    BrokenPromiseError,
+    RegraftError,
+    RewriteError,
+    RuleResultError,
+    TypeMismatchError,
+)
 from regraft.rewrite import Property, Strategy
 from regraft.rewrite.engine.run import Instrument, Prefix, Run, Source
 from regraft.rewrite.engine.steps import Step, rule_steps, steps_in
@@ -16,7 +22,7 @@ from regraft.testing.oracle.associativity import merges_associate
 from regraft.testing.oracle.inputs import Input, Pick, gentle, inputs_for, thorough
 from regraft.testing.oracle.judging import Judge
 from regraft.testing.oracle.privacy import keeps_secrets, may_expose
-from regraft.testing.oracle.probes import Difference, Inconclusive, Trial, Unrunnable
+from regraft.testing.oracle.probes import Difference, Inconclusive, Probe, Trial, Unrunnable
 from regraft.testing.reports import Fault
 from regraft.testing.search.generalising import generalised
 from regraft.testing.search.graph_rules import InsideGraphs, tested_rules
@@ -93,6 +99,8 @@ class KeepsMeaning:
         try:
             after = self.rewritten(program, *instruments)
         except RewriteError as error:
+            if _is_of_types(error) and has_ops(program) and self._always_fails(program):
+                raise Inconclusive("the inputs of a generated op do not suit it") from None
             return _raised(program, error)
         if after is program:
             return None
@@ -104,6 +112,11 @@ class KeepsMeaning:
         if found is None and secrets.are_touched:
             found = self.judge.exposure(program, after)
         return None if found is None else Fault(found.problem, program, after, found)
+
+    def _always_fails(self, program: Node) -> bool:
+        """Inference misses some faults in a call of an op. A rule may well lay those bare."""
+        trials = (Trial(program, given, self.judge.graphs) for given in inputs_for(program))
+        return program not in self._examples and all(Probe(each).has_failed for each in trials)
 
     def _difference(self, before: Node, after: Node, inputs: list[Input]) -> Difference | None:
         try:
@@ -210,6 +223,10 @@ class _Promises(Instrument):
 def _budget(program: Node) -> int:
     """Lower than usual, so that a rule that never rests is soon reported."""
     return 1000 + 20 * program.size
+
+
+def _is_of_types(error: RewriteError) -> bool:
+    return isinstance(error, RuleResultError) or isinstance(error.__cause__, TypeMismatchError)
 
 
 def _raised(program: Node, error: RewriteError) -> Fault:

@@ -293,9 +293,14 @@ class Search:
             return features, None, str(reason)
 
     def _few(self, inputs: Inputs) -> Iterable[int]:
-        """A plain input shows most slips, and the variants have been through the awkward ones."""
+        """A plain input shows most slips, and the variants have been through the awkward ones.
+
+        But they have not been through every mixture of dtypes.
+        """
         choices = self.choices
         plain = choices.one_of((0, 0, 1, ZIGZAG))
+        if inputs.is_rare:
+            return plain, *inputs.edges[:2]
         return (plain, self._other(inputs)) if choices.chance(25) else (plain,)
 
     def _several(self, inputs: Inputs) -> Iterable[int]:

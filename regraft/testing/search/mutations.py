@@ -29,7 +29,7 @@ from regraft.ast import (
 from regraft.ast.intrinsics.definitions import Trait, uri_at
 from regraft.ast.names.binding import bound_names
 from regraft.ast.nodes import signature_of
-from regraft.ast.values.dtypes import DTYPES
+from regraft.ast.values.dtypes import DTYPES, kind_of
 from regraft.rewrite.engine.steps import called_uri
 from regraft.testing.generate.choices import Choices
 from regraft.testing.generate.edits import (
@@ -38,12 +38,11 @@ from regraft.testing.generate.edits import (
     combined,
     conflated,
     exposed,
-    literal_like,
     nested,
     recast,
-    refitted,
     replaced_everywhere,
     retyped,
+    with_dtypes,
     with_fields,
     with_sizes_hidden,
 )
@@ -62,8 +61,12 @@ def mutated(
 ) -> Node | None:
     """With `reshape`, only by the edits that may make a rule match."""
     mutator = _Mutator(program, place, choices, hints)
+    edits = [
+        *(_RESHAPING if reshape else _EDITS),
+        (90 * mutator.has_casts, _Mutator.retype_operands),
+    ]
     for _ in range(8):
-        edit = choices.weighted(_RESHAPING if reshape else _EDITS)
+        edit = choices.weighted(edits)
         result = attempted(lambda: edit(mutator))  # noqa: B023
         if result is not None and result != program:
             return result
@@ -258,6 +261,16 @@ class _Mutator(Neighbourhood):
                 )
         return None
 
+    def unbind(self) -> Node | None:
+        """Gives a parameter another name, so that its uses, unchanged, mean something outside."""
+        subterm = self.near(lambda node: isinstance(node, Lambda))
+        match subterm.node:
+            case Lambda(str() as name, Type() as parameter, body) if subterm in self.inside:
+                other = Lambda(self.choices.one_of(("u", "v")), parameter, body)
+                whole = subterm.replaced(other, up_to=self.focus)
+                return self.focus.replaced(Block([(name, self.terms.leaf(parameter, {}))], whole))
+        return None
+
     def collide(self) -> Node | None:
         """Takes a term on its own, and makes a name that it binds stand for something else too."""
         top = self.focus if self.choices.chance(60) else self.above(self.focus)
@@ -282,20 +295,23 @@ class _Mutator(Neighbourhood):
     def repeat_a_local(self) -> Node | None:
         subterm = (
             self.near(lambda node: isinstance(node, Block))
-            if self.choices.chance(40)
+            if not isinstance(self.focus.node, Block) or self.choices.chance(40)
             else self.focus
         )
         if not isinstance(subterm.node, Block) or not subterm.node.locals:
             return None
         locals_, name = list(subterm.node.locals), self.terms.name()
         index = self.choices.below(len(locals_))
-        locals_.insert(
-            index + 1 + self.choices.below(len(locals_) - index), (name, locals_[index][1])
-        )
+        value, at = locals_[index][1], index + 1 + self.choices.below(len(locals_) - index)
+        locals_.insert(at, (name, value))
+        if free_names(value) and self.choices.chance(50):  # It then means something else.
+            names = next(each.names for each in self.subterms if each.node is value)
+            used = self.choices.one_of(sorted(free_names(value)))
+            locals_.insert(at, (used, self.terms.leaf(names[used], {})))
         block = Block(locals_, subterm.node.result)
-        result = combined(block.result, Reference(name, locals_[index][1].type_signature))
+        result = combined(block.result, Reference(name, value.type_signature))
         return subterm.replaced(
-            Block(locals_, result) if result is not None and self.choices.chance(60) else block
+            Block(locals_, result) if result is not None and self.choices.chance(80) else block
         )
 
     def observe(self) -> Node | None:
@@ -356,14 +372,9 @@ class _Mutator(Neighbourhood):
             case Struct(elements):
                 more = [*elements, self.terms.leaf(self.terms.data_type(), subterm.names)]
                 chosen = more if self.choices.chance(50) else more[:-1]
-                return subterm.replaced(
-                    Struct(
-                        chosen,
-                        names=[f"n{i}" for i in range(len(chosen))]
-                        if self.choices.chance(50)
-                        else None,
-                    )
-                )
+                names = [f"n{index}" for index in range(len(chosen))]
+                labels = self.choices.one_of((None, None, names, names[::-1]))
+                return subterm.replaced(Struct(chosen, names=labels))
             case Literal(np.floating() | np.signedinteger() as value) if self.choices.chance(35):
                 half = 0.5 if isinstance(value, np.floating) else 2
                 step = self.choices.one_of((1, -1, half, -half))
@@ -408,14 +419,19 @@ class _Mutator(Neighbourhood):
             return struct.parent.replaced(selection)
         return struct.replaced(Struct(elements))
 
-    def retype_an_operand(self) -> Node | None:
-        """Takes the focus on its own, so that one operand can have a dtype unlike the others."""
-        old = self.near(lambda node: isinstance(node.type_signature, TensorType)).node
-        if not isinstance(old.type_signature, TensorType):
-            return None
-        declared = TensorType(self.choices.one_of([*DTYPES]), old.type_signature.shape)
-        new = literal_like(old.value, declared) if isinstance(old, Literal) else None
-        return closed(refitted(self.focus.node, {old: new or Reference("u", declared)}))
+    def retype_operands(self) -> Node | None:
+        """Takes the focus on its own, so that some operands can have dtypes unlike the others."""
+        choices = self.choices
+        kinds = choices.weighted([(3, ("integer",)), (1, ("float",)), (3, None)])
+        dtypes = [each for each in DTYPES.values() if kinds is None or kind_of(each) in kinds]
+        tensors = [
+            self.near(lambda node: isinstance(node.type_signature, TensorType)).node
+            if choices.chance(25)
+            else self.near(_is_a_plain_tensor).node
+            for _ in range(choices.one_of((1, 2, 6) if self.has_casts else (1,)))
+        ]
+        tensors = [each for each in tensors if isinstance(each.type_signature, TensorType)]
+        return with_dtypes(self.focus.node, {each: choices.one_of(dtypes) for each in tensors})
 
     def retype(self) -> Node | None:
         old = self.choices.one_of(self.terms.palette)
@@ -456,6 +472,10 @@ class _Mutator(Neighbourhood):
         return self.choices.one_of((closed, exposed))(self.above(self.focus).node)
 
 
+def _is_a_plain_tensor(node: Node) -> bool:
+    return node.height == 1 and isinstance(node.type_signature, TensorType)
+
+
 def _is_operand(node: Node) -> bool:
     return node.height == 1 and not isinstance(node, Intrinsic)
 
@@ -479,13 +499,14 @@ _EDITS: list[tuple[int, Callable[[_Mutator], Node | None]]] = [
     (9, _Mutator.rebind),
     (10, _Mutator.rebind_before_a_use),
     (10, _Mutator.rename),
+    (4, _Mutator.unbind),
     (14, _Mutator.collide),
-    (4, _Mutator.repeat_a_local),
+    (7, _Mutator.repeat_a_local),
     (6, _Mutator.observe),
     (6, _Mutator.delay),
     (10, _Mutator.vary),
     (4, _Mutator.retype),
-    (3, _Mutator.retype_an_operand),
+    (3, _Mutator.retype_operands),
     (4, _Mutator.mirror),
     (7, _Mutator.widen),
     (3, _Mutator.add_a_field),
@@ -504,7 +525,7 @@ _RESHAPING: list[tuple[int, Callable[[_Mutator], Node | None]]] = [
     (2, _Mutator.mirror),
     (2, _Mutator.regrow_twins),
     (3, _Mutator.retype),
-    (1, _Mutator.retype_an_operand),
+    (1, _Mutator.retype_operands),
     (1, _Mutator.widen),
     (1, _Mutator.repeat_a_local),
     (1, _Mutator.bind_outside),

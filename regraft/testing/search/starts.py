@@ -19,7 +19,7 @@ _MOST_VARIED = 70  # Per cent of the new programs.
 class Starts:
     """Makes new programs for one rule. If few make it fire, it varies the choices of those that do.
 
-    That changes what no edit of a tree could, such as a rank, and keeps much of what the rule wants.
+    That changes what no edit of a tree could, such as a rank, and keeps what the rule wants.
     """
 
     def __init__(self, aim: Aim, choices: Choices) -> None:

@@ -45,17 +45,16 @@ from regraft.testing.generate import graphs
 from regraft.testing.generate.edges import MOST_EDGES, edges_of
 from regraft.testing.generate.edits import (
     attempted,
-    closed,
-    literal_like,
+    failing_like,
     plain_terms,
     recast,
-    refitted,
     replaced_everywhere,
     retyped,
+    with_dtypes,
     with_names_used,
 )
 from regraft.testing.generate.ops.calls import settings_of
-from regraft.testing.generate.recipes import RECIPES
+from regraft.testing.generate.recipes import INT32, RECIPES
 from regraft.testing.generate.stand_ins import DRAW, RUNTIME, stand_in
 from regraft.testing.generate.subterms import Subterm, subterms
 from regraft.testing.generate.terms import Terms, paths_in
@@ -143,6 +142,7 @@ class Variants:
         if not is_retyped:
             self._cores += 1
             variants += [*_of_operands(core, parts, self._terms), *_of_types(core, parts)]
+            variants += _of_structure(core, parts)
         for rank, variant in variants:
             heapq.heappush(self._heap, (start + rank, next(self._order), variant))
 
@@ -237,13 +237,37 @@ def _operand_groups(parts: Sequence[Subterm]) -> list[tuple[Node, ...]]:
 
 
 def _in_dtype(core: Node, operands: tuple[Node, ...], dtype: str) -> Node:
-    changes = {}
-    for index, old in enumerate(operands):
-        assert isinstance(old.type_signature, TensorType)
-        declared = TensorType(dtype, old.type_signature.shape)
-        new = literal_like(old.value, declared) if isinstance(old, Literal) else None
-        changes[old] = new or Reference(f"other{index}", declared)
-    return closed(refitted(core, changes))
+    return with_dtypes(core, dict.fromkeys(operands, DTYPES[dtype]))
+
+
+def _of_structure(core: Node, parts: Sequence[Subterm]) -> Iterator[Ranked]:
+    """Fields that are easy to take for one another, and a branch that fails if it is taken."""
+    tensors = [each for each in types_in(core) if isinstance(each, TensorType)]
+    if len(tensors) > 1:
+        yield 2, Variant(partial(_of_one_type, core, tensors), _plain)
+    structs = [each for each in parts if isinstance(each.node, Struct) and each.node.size > 2]
+    for place in structs[:_MOST_LITERALS]:
+        yield 4, Variant(partial(_named_backwards, place), _plain)
+    for place in parts:
+        call = place.parent and place.parent.parent and place.parent.parent.parent
+        if call and called_uri(call.node) == "switch" and place.path[-2] == 1:
+            yield 3, Variant(partial(_failing_at, place), _edges)
+
+
+def _of_one_type(core: Node, tensors: list[TensorType]) -> Node:
+    for old in tensors:
+        core = retyped(core, old, INT32, plain_terms())
+    return core
+
+
+def _named_backwards(place: Subterm) -> Node:
+    fields = place.node.children()
+    return place.replaced(Struct(fields, names=[f"n{n}" for n in range(len(fields), 0, -1)]))
+
+
+def _failing_at(place: Subterm) -> Node | None:
+    failing = failing_like(place.node)
+    return failing and place.replaced(failing)
 
 
 @cache_facts
