@@ -103,8 +103,6 @@ def gap(left: Any, right: Any) -> Any:
     with np.errstate(all="ignore"):
         apart = np.abs(left.astype(np.complex128) - right.astype(np.complex128))
         equal = equal | (np.isnan(left) & np.isnan(right))
-        if kind_of(left.dtype) == "complex":  # Which part of a product is NaN goes by its order.
-            equal = equal | ~(np.isfinite(left) | np.isfinite(right))
     return np.where(equal, 0, np.where(apart < np.inf, apart, np.inf))
 
 

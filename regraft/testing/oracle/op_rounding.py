@@ -36,6 +36,8 @@ NEVER_ROUND = _uris(_MOVING, _EXACT, _CHOOSING)
 SIGN_THEIR_ZEROS = _uris(_MOVING, _EXACT, _ARITHMETIC)
 """IEEE 754 says which zero these give. That of a sum or an extreme depends on the order of work."""
 
+MULTIPLY_IN_ANY_ORDER = _uris("BatchMatMul BatchMatMulV2 BatchMatMulV3 Cumprod Einsum MatMul Prod")
+
 
 def is_undefined_cast(uri: str | None, argument: Any, result: Any) -> bool:
     """Of a float to an integer that cannot hold it. One kernel gives different answers for that."""

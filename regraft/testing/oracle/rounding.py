@@ -27,7 +27,12 @@ from regraft.testing.oracle.closeness import (
     tensor_pairs,
     tensors_in,
 )
-from regraft.testing.oracle.op_rounding import NEVER_ROUND, SIGN_THEIR_ZEROS, is_undefined_cast
+from regraft.testing.oracle.op_rounding import (
+    MULTIPLY_IN_ANY_ORDER,
+    NEVER_ROUND,
+    SIGN_THEIR_ZEROS,
+    is_undefined_cast,
+)
 from regraft.testing.oracle.probes import Inconclusive, Primitive, Probe, Trial
 
 _NUDGES = 12
@@ -144,6 +149,8 @@ class _Ranges(Probe):
         result = super().call(function, argument)
         if _rounds(function):
             self.has_extreme_operand |= _is_extreme(argument)
+            if isinstance(function, Intrinsic) and function.uri in MULTIPLY_IN_ANY_ORDER:
+                self.has_extreme_operand |= _has_complex_infinity(argument)
             for size, ends in _floats_in((argument, result)):
                 self.has_left_the_range |= not ((size >= float(ends.tiny)) & (size < np.inf)).all()
         return result
@@ -161,6 +168,11 @@ def _is_extreme(value: Any) -> bool:
         if (is_far & (size > 0) & (size < np.inf)).any():
             return True
     return False
+
+
+def _has_complex_infinity(value: Any) -> bool:
+    """Whether a part of its product is infinite or NaN depends on how that is multiplied out."""
+    return any(np.iscomplexobj(each) and np.isinf(each).any() for each in tensors_in(value))
 
 
 def may_be_overflow(before: Trial, after: Trial, tolerance: Tolerance) -> bool:

@@ -6,6 +6,7 @@ The search keeps a program for each feature that it has seen, so a feature is a 
 import dis
 import itertools
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
@@ -47,9 +48,6 @@ class Reach:
             if each.is_jump_target or last.opcode in dis.hasjrel or last.opname == "RESUME":
                 self.landmarks.add(start + each.offset)
 
-    def __len__(self) -> int:
-        return len(self.instructions)
-
 
 class Features(Instrument):
     """Use it in a `with`, since a rule may raise while it is being traced.
@@ -64,6 +62,9 @@ class Features(Instrument):
         self.tries = 0
         self._files, self._reach = files, reach
         self._reached: list[int] = []
+        self._passed: list[
+            int
+        ] = []  # The landmarks among those, each with where it was called from.
         self._outer = sys.gettrace()
 
     def __enter__(self) -> "Features":
@@ -73,7 +74,7 @@ class Features(Instrument):
         self._stop()
 
     def allows(self, source: Source) -> bool:
-        self._reached = []
+        self._reached, self._passed = [], []
         if self._files and sys.gettrace() is self._outer:
             sys.settrace(self._enter)
         return True
@@ -86,13 +87,16 @@ class Features(Instrument):
         code, reached = frame.f_code, self._reached
         if code.co_filename not in self._files or len(reached) >= _MOST_EVENTS:
             return None
-        start, note = id(code) << 24, reached.append
+        start, note, landmarks = id(code) << 24, reached.append, self._reach.landmarks
+        caller, passed = (frame.f_back.f_lasti if frame.f_back else 0) << 96, self._passed
         if start not in self._reach.codes:
             self._reach.add(start, code)
         frame.f_trace_opcodes, frame.f_trace_lines = True, False
 
         def step(frame: FrameType, event: str, _: object) -> Any:
-            note(start + frame.f_lasti)
+            note(instruction := start + frame.f_lasti)
+            if instruction in landmarks:
+                passed.append(caller + instruction)
             if len(reached) >= _MOST_EVENTS:
                 frame.f_trace_opcodes = False
 
@@ -103,8 +107,10 @@ class Features(Instrument):
         self.tries += 1
         attempt = Attempt(source, path_of(run.place), before, after)
         self._reach.instructions.update(self._reached)
-        for landmark in filter(self._reach.landmarks.__contains__, self._reached):
+        for landmark, times in Counter(self._passed).items() if self._passed else ():
             self.found.setdefault(landmark, attempt)
+            if times > 1 and after is not before:  # It has been round a loop.
+                self.found.setdefault((landmark, min(times, 3)), attempt)
         if after is not before:
             self.firings.append(attempt)
             for trait in _traits(before, after):

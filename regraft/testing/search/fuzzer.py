@@ -44,7 +44,7 @@ from regraft.testing.search.graph_rules import tested_rules
 from regraft.testing.search.guidance import aim_at
 from regraft.testing.search.mutations import mutated
 from regraft.testing.search.starts import Starts
-from regraft.testing.search.variants import Variant, Variants
+from regraft.testing.search.variants import Variant, Variants, outline_of
 
 _TRIES_PER_EXAMPLE = 4
 _TRIES_TO_FIRE = 4000  # Since the rules last got further into their code.
@@ -53,7 +53,7 @@ _SMALL = 26  # Programs much larger than this are slow to run, and no better at 
 _LARGEST_LEAD = 150  # Of a larger example, only the parts where a rule was tried are mutated.
 _MOST_NAMES = 4
 _FIRST_INPUTS = 100  # That are spent on variants before any other program gets a turn.
-_MOST_GENERALISED = 24  # Firings of one rule.
+_FIRST_GENERALISED = 4  # Firings of one rule. After those, it is one in twelve.
 
 
 class Claim(Protocol):
@@ -136,6 +136,8 @@ class Search:
         self._from_variants = 0  # How many of the rewritten programs were.
         self._spent_on_variants = 0  # In inputs.
         self._generalised: Counter[Source] = Counter()
+        self._outlines: set[object] = set()  # Of the firings that were.
+        self._cores: list[_Lead] = []
         self.reach = Reach()
         self.reasons: Counter[str] = Counter()  # Why programs could not be compared.
         self.compared: set[Source] = set()  # The rules that fired in a program that was.
@@ -156,8 +158,8 @@ class Search:
                 fault = self._try_variant(self._variants.pop())
             else:
                 tries -= bool(summary.rewritten)
-                idle = 0 if summary.rewritten or len(self.reach) > reached else idle + 1
-                reached = len(self.reach)
+                idle = 0 if summary.rewritten or len(self._leads) > reached else idle + 1
+                reached = len(self._leads)
                 pick = self._several if self._queue else self._few
                 program = self._next_program()
                 is_new = program is not None and program not in self._seen
@@ -165,7 +167,7 @@ class Search:
                 fault = self._try(program, pick) if program and is_new else None
                 if self._started is not None and summary.rewritten > compared:
                     self._started.succeeded()
-                elif self._started is not None and len(self.reach) > reached:
+                elif self._started is not None and len(self._leads) > reached:
                     self._started.got_further()
             if fault is not None:
                 return fault
@@ -174,7 +176,7 @@ class Search:
     def _is_time_for_a_variant(self, wanted: int) -> bool:
         """They get most of the time at the start of the search, and about a third in all."""
         others = self.summary.rewritten - self._from_variants
-        allowed = min(_FIRST_INPUTS + 6 * others, _FIRST_INPUTS + 200 + wanted)
+        allowed = _FIRST_INPUTS + min(8 * others, 800 + 2 * others)
         is_early = self._from_variants < max(wanted // 3, min(60, wanted * 2 // 3))
         return bool(self._variants) and is_early and self._spent_on_variants < allowed
 
@@ -238,6 +240,8 @@ class Search:
         choices = self.choices
         if self._examples and choices.chance(25):
             return choices.one_of(self._examples)
+        if self._cores and choices.chance(35):
+            return choices.one_of(self._cores)
         features = self._features[self._neglected(list(self._features))]
         rivals = [choices.one_of(features) for _ in range(choices.one_of((1, 3, 12, 40)))]
         return self._leads[min(rivals, key=self._cost)]
@@ -336,9 +340,23 @@ class Search:
             self._learn_names(attempt)
 
     def _vary(self, program: Node, firing: Attempt) -> None:
-        if self._variants.has_room() and self._generalised[firing.source] < _MOST_GENERALISED:
-            self._generalised[firing.source] += 1
-            self._variants.add(generalised(program, self.claim.rewritten, firing.before))
+        """Cuts a firing down to its core, so that edits fall on what the rule looks at."""
+        source = firing.source
+        if (
+            self._generalised[source]
+            >= _FIRST_GENERALISED + self.summary.firings[source.name] // 12
+        ):
+            return
+        if (outline := outline_of(firing.before)) in self._outlines:
+            return
+        self._outlines.add(outline)
+        self._generalised[source] += 1
+        core = generalised(program, self.claim.rewritten, firing.before)
+        if self._variants.add(core):
+            features = Features(frozenset(), self.reach)
+            with contextlib.suppress(RewriteError):
+                self.claim.rewritten(core, features)
+            self._cores += [_Lead(core, each.place, each.source) for each in features.firings[:1]]
 
     def _learn_names(self, firing: Attempt) -> None:
         """A name that a rule brings in will be met in later programs, in case it is not fresh."""

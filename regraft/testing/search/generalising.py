@@ -65,10 +65,8 @@ def generalised(
 
 def _plainer(term: Node, fires: Callable[[Node], bool]) -> Node:
     """Without idle locals, code that hides literal ones, or empty values, which show no fault."""
-    for index in reversed(range(len(term.locals[:_MOST_TRIES]) if isinstance(term, Block) else 0)):
-        assert isinstance(term, Block)
-        fewer = Block(term.locals[:index] + term.locals[index + 1 :], term.result)
-        term = fewer if fires(fewer) else term
+    for path in [each.path for each in subterms(term) if isinstance(each.node, Block)][::-1]:
+        term = _without_idle_locals(term, path, fires)
     if isinstance(term, Block) and {type(value) for _, value in term.locals} == {Literal}:
         names = [Reference(name, value.type_signature) for name, value in dict(term.locals).items()]
         term = bare if fires(bare := Block(term.locals, Struct(names))) else term
@@ -76,6 +74,18 @@ def _plainer(term: Node, fires: Callable[[Node], bool]) -> Node:
         with contextlib.suppress(RegraftError):
             filled = retyped(term, empty, INT32, plain_terms())
             term = filled if fires(filled) else term
+    return term
+
+
+def _without_idle_locals(term: Node, path: tuple[int, ...], fires: Callable[[Node], bool]) -> Node:
+    place = next(each for each in subterms(term) if each.path == path)
+    block = place.node
+    assert isinstance(block, Block)
+    for index in reversed(range(len(block.locals[:_MOST_TRIES]))):
+        fewer = Block(block.locals[:index] + block.locals[index + 1 :], block.result)
+        with contextlib.suppress(RegraftError):
+            if fires(smaller := place.replaced(fewer if fewer.locals else fewer.result)):
+                term, block = smaller, fewer
     return term
 
 

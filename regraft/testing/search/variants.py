@@ -40,6 +40,7 @@ from regraft.ast.walking.access import holds
 from regraft.ast.walking.access import kind_of as kind_of_node
 from regraft.caches import cache_facts
 from regraft.errors import RegraftError
+from regraft.rewrite import walk
 from regraft.rewrite.engine.steps import called_uri
 from regraft.testing.generate import graphs
 from regraft.testing.generate.edges import MOST_EDGES, edges_of
@@ -64,7 +65,7 @@ from regraft.testing.oracle.probes import Graphs, Probe, Trial
 _DTYPES = ["float32", "int32", "int64", "uint8", "float64", "float16", "int8", "str", "bool"]
 _DTYPES += ["uint64", "complex64", "bfloat16"]
 _SHAPES = ((2,), (None,), (), (2, 2), (0,))
-_MOST_CORES = 24
+_LARGEST_TYPE = 12
 _MOST_LITERALS = 3
 _MOST_DRAWN = 10
 # The operations that only move values about, or hand them to functions.
@@ -115,36 +116,48 @@ class Variants:
         self._terms = terms
         self._heap: list[tuple[int, int, Variant]] = []
         self._outlines: set[object] = set()
-        self._cores = 0
+        self._forms: set[object] = set()  # The outlines, without dtypes or shapes.
+        self._served = 0  # The rank of the last one that was taken.
         self._order = itertools.count()
 
     def __bool__(self) -> bool:
         return bool(self._heap)
 
     def pop(self) -> Variant:
-        return heapq.heappop(self._heap)[2]
+        self._served, _, variant = heapq.heappop(self._heap)
+        return variant
 
-    def has_room(self) -> bool:
-        return self._cores < _MOST_CORES
-
-    def add(self, core: Node, is_retyped: bool = False) -> None:
-        parts = subterms(core)
-        # The values of literals are about to be varied, so they do not tell two cores apart.
-        outline = tuple(
-            (kind_of_node(each.node), getattr(each.node, "uri", None), each.node.type_signature)
-            for each in parts
-        )
+    def add(self, core: Node, is_retyped: bool = False) -> bool:
+        """Whether it is a new one, and runs. One that differs only in dtypes is as if retyped."""
+        parts, outline = subterms(core), outline_of(core)
         if outline in self._outlines or not (is_retyped or _runs(core)):
-            return
-        start = _LATER * self._cores + _LATER * is_retyped
+            return False
         variants = list(_of_values(core, parts, is_first=not self._outlines))
         self._outlines.add(outline)
-        if not is_retyped:
-            self._cores += 1
+        start, form = self._served + _LATER, outline_of(core, with_dtypes=False)
+        if not is_retyped and form not in self._forms:
+            start = min(start, _LATER * len(self._forms))
+            self._forms.add(form)
             variants += [*_of_operands(core, parts, self._terms), *_of_types(core, parts)]
             variants += _of_structure(core, parts)
         for rank, variant in variants:
             heapq.heappush(self._heap, (start + rank, next(self._order), variant))
+        return True
+
+
+def outline_of(term: Node, with_dtypes: bool = True) -> object:
+    """Names and the values of literals are about to be varied, so they tell no two cores apart."""
+
+    def label(declared: Type) -> object:
+        is_told = with_dtypes and isinstance(declared, TensorType)
+        inner = declared.children() if declared.size <= _LARGEST_TYPE else ()
+        return declared if is_told else (type(declared), *map(label, inner))
+
+    return tuple(
+        (kind_of_node(node), getattr(node, "uri", None) or len(node.children()))
+        + (() if node.children() else (label(node.type_signature),))
+        for node in walk(term)
+    )
 
 
 def _runs(core: Node) -> bool:
@@ -331,9 +344,7 @@ def _one_over(value: Node) -> Node | None:
     leaf = declared.member if isinstance(declared, FederatedType) else declared
     if not isinstance(leaf, TensorType) or kind_of(leaf.dtype) != "float":
         return None
-    if leaf.shape is None or None in leaf.shape:
-        return None
-    one = Literal(np.ones([size or 0 for size in leaf.shape], leaf.dtype)[()], leaf)
+    one = Literal(np.ones([1 if n is None else n for n in leaf.shape or ()], leaf.dtype)[()], leaf)
     if not isinstance(declared, FederatedType):
         return call_intrinsic("generic_divide", one, value)
     invert = Lambda("x", leaf, call_intrinsic("generic_divide", one, Reference("x", leaf)))
