@@ -36,6 +36,7 @@ from regraft.testing.generate.random_values import Item, mixed_items, plain_valu
 
 _CLIENTS = (2, 3, 1, 0, 2, 2, 3, 2, 1, 3, 2, 4, 3, 2, 2, 5, 4, 1, 1)
 _AWKWARD = {1: 0, 5: 0, 6: 0, 7: 0, 8: 30, 9: 30, 10: 60, 11: 100}  # Per cent, by number.
+_INFINITIES = (1, 2)  # Where they are among the edges of a float.
 _STRIDE = 3  # An edge is tried in all the items of an input, and then in every third.
 _LARGE = 1 << 16  # In bytes. A tensor above this is tried at only a few edges.
 _LARGE_PROGRAM = 100  # In nodes.
@@ -137,7 +138,8 @@ def _style(number: int, choices: Choices) -> tuple[int, Item, tuple[int, ...]]:
     """The number of clients, the items, and the sizes that the type leaves open, if not random."""
     if number in EDGES:
         row, index = divmod(number - EDGES.start, MOST_EDGES)
-        others, places = _counting(), itertools.count()
+        # Beside an infinity, the signs of the other items decide whether a sum is NaN.
+        others, places = (_zigzag if index in _INFINITIES else _counting)(), itertools.count()
 
         def edge(dtype: DType) -> Any:
             edges = edges_of(dtype)

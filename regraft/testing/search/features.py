@@ -88,7 +88,9 @@ class Features(Instrument):
         if code.co_filename not in self._files or len(reached) >= _MOST_EVENTS:
             return None
         start, note, landmarks = id(code) << 24, reached.append, self._reach.landmarks
-        caller, passed = (frame.f_back.f_lasti if frame.f_back else 0) << 96, self._passed
+        # Only in traced code does the place of a call not shift as Python warms up.
+        back, passed = frame.f_back, self._passed
+        caller = back.f_lasti << 96 if back is not None and back.f_trace_opcodes else 0
         if start not in self._reach.codes:
             self._reach.add(start, code)
         frame.f_trace_opcodes, frame.f_trace_lines = True, False

@@ -23,7 +23,8 @@ from regraft.rewrite.engine.steps import Step
 from regraft.testing.generate.choices import Choices
 from regraft.testing.generate.derived_recipes import has_runnable_operations
 from regraft.testing.generate.edges import MOST_EDGES
-from regraft.testing.generate.edits import attempted, closed, exposed, with_sizes_hidden
+from regraft.testing.generate.edits import attempted, closed, exposed
+from regraft.testing.generate.retyping import with_sizes_hidden
 from regraft.testing.generate.terms import Hints, Terms
 from regraft.testing.oracle.inputs import (
     EDGES,

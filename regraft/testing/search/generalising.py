@@ -18,15 +18,10 @@ from regraft.ast import (
 from regraft.ast.names.fresh import FreshNames
 from regraft.ast.types import types_in
 from regraft.errors import RegraftError, RewriteError
-from regraft.testing.generate.edits import (
-    attempted,
-    closed,
-    plain_terms,
-    replaced_everywhere,
-    retyped,
-)
+from regraft.testing.generate.edits import attempted, closed, plain_terms, replaced_everywhere
 from regraft.testing.generate.ops.calls import has_sound_ops
 from regraft.testing.generate.recipes import INT32
+from regraft.testing.generate.retyping import retyped
 from regraft.testing.generate.subterms import subterms
 
 _MOST_TRIES = 60  # In each of the two steps.

@@ -24,17 +24,9 @@ from regraft.ast.term import distinct
 from regraft.ast.types import types_in
 from regraft.rewrite.transforms.to_graph import has_ops
 from regraft.testing.generate.derived_recipes import has_runnable_operations
-from regraft.testing.generate.edits import (
-    attempted,
-    closed,
-    plain_terms,
-    replaced_everywhere,
-    resized,
-    retyped,
-    with_fields,
-    without_axis,
-)
+from regraft.testing.generate.edits import attempted, closed, plain_terms, replaced_everywhere
 from regraft.testing.generate.recipes import INT32
+from regraft.testing.generate.retyping import resized, retyped, with_fields, without_axis
 from regraft.testing.generate.stand_ins import DRAW, stand_in
 from regraft.testing.generate.subterms import MOST_SITES, Subterm, subterms
 from regraft.testing.generate.terms import Terms, paths_in

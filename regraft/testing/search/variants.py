@@ -9,7 +9,7 @@ import heapq
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
@@ -42,20 +42,19 @@ from regraft.caches import cache_facts
 from regraft.errors import RegraftError
 from regraft.rewrite import walk
 from regraft.rewrite.engine.steps import called_uri
+from regraft.rewrite.transforms.to_graph import has_ops
 from regraft.testing.generate import graphs
 from regraft.testing.generate.edges import MOST_EDGES, edges_of
 from regraft.testing.generate.edits import (
     attempted,
     failing_like,
     plain_terms,
-    recast,
     replaced_everywhere,
-    retyped,
-    with_dtypes,
     with_names_used,
 )
 from regraft.testing.generate.ops.calls import settings_of
 from regraft.testing.generate.recipes import INT32, RECIPES
+from regraft.testing.generate.retyping import recast, resized, retyped, with_dtypes
 from regraft.testing.generate.stand_ins import DRAW, RUNTIME, stand_in
 from regraft.testing.generate.subterms import Subterm, subterms
 from regraft.testing.generate.terms import Terms, paths_in
@@ -233,8 +232,8 @@ def _of_types(core: Node, parts: Sequence[Subterm]) -> Iterator[Ranked]:
     for group in _operand_groups(parts):
         other = "int32" if _dtype_of(group[0]).name == "int64" else "int64"
         if attempted(partial(_in_dtype, core, group, other)) is not None:
-            for index, dtype in enumerate(_DTYPES):
-                yield 3 + index, Variant(partial(_in_dtype, core, group, dtype), _some, True)
+            for index, name in enumerate(_DTYPES):
+                yield 3 + index, Variant(partial(_in_dtype, core, group, name), _some, True)
 
 
 def _operand_groups(parts: Sequence[Subterm]) -> list[tuple[Node, ...]]:
@@ -254,10 +253,13 @@ def _in_dtype(core: Node, operands: tuple[Node, ...], dtype: str) -> Node:
 
 
 def _of_structure(core: Node, parts: Sequence[Subterm]) -> Iterator[Ranked]:
-    """Fields that are easy to take for one another, and a branch that fails if it is taken."""
+    """Fields and axes that are easy to mistake for each other, and a branch that would fail."""
     tensors = [each for each in types_in(core) if isinstance(each, TensorType)]
     if len(tensors) > 1:
         yield 2, Variant(partial(_of_one_type, core, tensors), _plain)
+    sizes = sorted({size for each in tensors for size in each.shape or () if size is not None})
+    if has_ops(core) and sizes != [2]:
+        yield 1, Variant(partial(_of_one_size, core, sizes), _plain, is_core=True)
     structs = [each for each in parts if isinstance(each.node, Struct) and each.node.size > 2]
     for place in structs[:_MOST_LITERALS]:
         yield 4, Variant(partial(_named_backwards, place), _plain)
@@ -271,6 +273,10 @@ def _of_one_type(core: Node, tensors: list[TensorType]) -> Node:
     for old in tensors:
         core = retyped(core, old, INT32, plain_terms())
     return core
+
+
+def _of_one_size(core: Node, sizes: list[int]) -> Node:
+    return reduce(lambda program, size: resized(program, size, 2), sizes, core)
 
 
 def _named_backwards(place: Subterm) -> Node:

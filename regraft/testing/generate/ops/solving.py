@@ -316,7 +316,7 @@ class Solver:
         last, fresh = other[-1:], self._shape(ranks)
         options = [
             (5, other),
-            (2, ()),
+            (4, ()),
             (2, last),
             (1, other[:1]),
             (2, tuple(1 if choices.chance(40) else size for size in other)),
