@@ -47,12 +47,13 @@ def description(node: CompiledComputation) -> str:
 
 def result_of(node: CompiledComputation, argument: Any, noise: int) -> Any:
     """What a stand-in gives when it draws `noise`."""
-    exact, smooth = zlib.crc32(node.payload) + noise, 0.0
+    # Noise that was added to the checksum could be cancelled by the first byte of the argument.
+    exact, smooth = zlib.crc32(node.payload + (b" %d" % noise if noise else b"")), 0.0
     for position, item in enumerate(items_of(argument)):
         if isinstance(item, float | complex):
             smooth += (0.5 + position % 5) * (item.real + item.imag / 2 + math.atan(item.real))
         else:
-            exact = zlib.crc32(repr(item).encode(), exact & 0xFFFFFFFF)
+            exact = zlib.crc32(repr(item).encode(), exact)
     declared = node.type_signature.children()[-1]
     if node.payload.startswith(b"mod") and declared == _INDEX:
         return np.int32(exact % int(node.payload[3:]))
