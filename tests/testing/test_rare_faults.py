@@ -7,7 +7,17 @@ import pytest
 
 from benchmarks.slips import SLIPS
 from regraft import law, parse, rule
-from regraft.ast import Block, Call, Intrinsic, Lambda, Literal, Reference, Struct, call_intrinsic
+from regraft.ast import (
+    Block,
+    Call,
+    Intrinsic,
+    Lambda,
+    Literal,
+    Reference,
+    Struct,
+    TensorType,
+    call_intrinsic,
+)
 from regraft.rewrite import walk
 from regraft.rewrite.engine.run import Instrument
 from regraft.testing import Counterexample, check
@@ -118,9 +128,9 @@ def test_a_complex_infinity_may_be_multiplied_out_in_any_order():
     a, b = np.ones((5, 4), np.complex64), np.full((4, 2), 1 + 2j, np.complex64)
     a[4, 0] = np.inf
     product = call_intrinsic(
-        "tf.MatMul", Literal(a, "complex64[5,4]"), Literal(b, "complex64[4,2]")
+        "tf.MatMul", *(Literal(x, TensorType(x.dtype, x.shape)) for x in (a, b))
     )
-    program = call_intrinsic("tf.Transpose", product, Literal([1, 0], "int32[2]"))
+    program = call_intrinsic("tf.Transpose", product, Literal([1, 0], TensorType("int32", [2])))
     assert KeepsMeaning(flip).rewritten(program) != program
     assert examined(KeepsMeaning(flip), program) is None
 
@@ -133,7 +143,9 @@ def test_a_rule_may_choke_on_an_op_that_no_kernel_would_run():
     @rule("tf.Transpose")
     def as_a_reshape(node):
         x, _ = node.argument.elements
-        return call_intrinsic("tf.Reshape", x, Literal(node.type_signature.shape, "int32[2]"))
+        return call_intrinsic(
+            "tf.Reshape", x, Literal(node.type_signature.shape, TensorType("int32", [2]))
+        )
 
     program = parse("(x:int32[2,1] -> tf.Transpose(<x,[0,0]>))")
     with pytest.raises(Inconclusive, match="do not suit it"):
