@@ -12,7 +12,7 @@ from regraft.errors import InvalidValueError
 from regraft.rewrite import Strategy
 from regraft.rewrite.engine.converting import conversion_in
 from regraft.rewrite.engine.steps import RuleStep
-from regraft.rewrite.laws.law_step import LawStep
+from regraft.rewrite.laws.law_step import laws_in
 from regraft.rewrite.strategies import step_of
 from regraft.testing.generate.choices import Seeded
 from regraft.testing.generate.ops.schemas import why_not_generated
@@ -170,7 +170,7 @@ def _require_evidence(strategy: Strategy, search: Search, examples: list[Node]) 
     if lines := obstacles(search.reach):
         hints += [f"It was tried {summary._tries:,} times, and nothing got past:"]
         hints += [f"  {line}" for line in lines]
-    elif summary._tries and any(rule.pattern is None for rule in _rules(strategy)):
+    elif summary._tries and not all(map(laws_in, _rules(strategy))):
         hints += [
             f"It was tried {summary._tries:,} times, and each time gave None or an equal node: is "
             "a `return` missing, or a name in a pattern misspelt?"
@@ -184,7 +184,7 @@ def _never_fired(
     strategy: Strategy, programs: int, examples: list[Node], hints: list[str]
 ) -> NeverFired:
     name, included = strategy.name, ", your examples included" * bool(examples)
-    laws = [rule for rule in _rules(strategy) if isinstance(rule, LawStep)][:_LAWS_EXPLAINED]
+    laws = [law for rule in _rules(strategy) for law in laws_in(rule)][:_LAWS_EXPLAINED]
     unknown = {uri for rule in _rules(strategy) for uri in rule.uris}.difference(DEFINITIONS)
     lines = [
         f"{name} never fired on {programs:,} programs{included}, so nothing has been checked.",

@@ -14,6 +14,7 @@ from regraft.rewrite import Strategy, contains
 from regraft.rewrite.engine.converting import conversion_in
 from regraft.rewrite.engine.patterns import OPERATION, patterns_in
 from regraft.rewrite.engine.steps import RuleStep, rule_steps
+from regraft.rewrite.laws.law_step import laws_in
 from regraft.rewrite.strategies import step_of
 from regraft.rewrite.transforms.to_graph import has_ops
 
@@ -32,7 +33,7 @@ def opened(node: Node, file: str) -> Node:
 
 
 def looks_for_an_op(rule: RuleStep) -> bool:
-    parts = [] if rule.pattern is None else patterns_in(rule.pattern)
+    parts = [part for law in laws_in(rule) for part in patterns_in(law.left)]
     return any(map(is_op, [*rule.uris, *(x.label for x in parts if x.form == OPERATION)]))
 
 

@@ -24,7 +24,6 @@ from regraft.testing.generate.choices import Choices
 from regraft.testing.generate.derived_recipes import has_runnable_operations
 from regraft.testing.generate.edges import MOST_EDGES
 from regraft.testing.generate.edits import attempted, closed, exposed
-from regraft.testing.generate.retyping import with_sizes_hidden
 from regraft.testing.generate.terms import Hints, Terms
 from regraft.testing.oracle.inputs import (
     EDGES,
@@ -123,7 +122,6 @@ class Search:
             75 if all(self._aims[each].is_at_ops for each in self._suspects) else 20
         )
         self._starts = {source: Starts(aim, choices) for source, aim in self._aims.items()}
-        self._started: Starts | None = None  # What made the program that is being tried, if new.
         self._files = frozenset(file for aim in self._aims.values() for file in aim.files)
         self.summary = Summary(firings=Counter({source.name: 0 for source in self._aims}))
         self._leads: dict[object, _Lead] = {}
@@ -153,26 +151,31 @@ class Search:
                 return fault
         summary, patience = self.summary, max(_TRIES_TO_FIRE, wanted)
         tries = wanted * _TRIES_PER_EXAMPLE  # These count from the first firing.
-        idle = reached = 0
+        idle = 0
         while summary.rewritten < wanted and idle < patience and tries:
             if self._is_time_for_a_variant(wanted):
                 fault = self._try_variant(self._variants.pop())
             else:
                 tries -= bool(summary.rewritten)
-                idle = 0 if summary.rewritten or len(self._leads) > reached else idle + 1
-                reached = len(self._leads)
-                pick = self._several if self._queue else self._few
-                program = self._next_program()
-                is_new = program is not None and program not in self._seen
-                compared = summary.rewritten
-                fault = self._try(program, pick) if program and is_new else None
-                if self._started is not None and summary.rewritten > compared:
-                    self._started.succeeded()
-                elif self._started is not None and len(self._leads) > reached:
-                    self._started.got_further()
+                features = len(self._leads)
+                fault = self._try_another()
+                idle = 0 if summary.rewritten or len(self._leads) > features else idle + 1
             if fault is not None:
                 return fault
         return None
+
+    def _try_another(self) -> Fault | None:
+        pick = self._several if self._queue else self._few
+        program, starts = self._next_program()
+        if program is None or program in self._seen:
+            return None
+        rewritten, features = self.summary.rewritten, len(self._leads)
+        fault = self._try(program, pick)
+        if starts is not None and self.summary.rewritten > rewritten:
+            starts.succeeded()
+        elif starts is not None and len(self._leads) > features:
+            starts.got_further()
+        return fault
 
     def _is_time_for_a_variant(self, wanted: int) -> bool:
         """They get most of the time at the start of the search, and about a third in all."""
@@ -198,25 +201,22 @@ class Search:
                 self._variants.add(program, is_retyped=True)
         return fault
 
-    def _next_program(self) -> Node | None:
-        choices, self._started = self.choices, None
+    def _next_program(self) -> tuple[Node | None, Starts | None]:
+        """And what made it, if it is a new one."""
+        choices = self.choices
         if self._queue:
-            return attempted(self._queue.pop())
+            return attempted(self._queue.pop()), None
         if not self._leads or self.summary.programs < 30 or choices.chance(self._share_of_new):
             source = self._neglected(self._suspects if choices.chance(80) else [*self._aims])
-            self._started = self._starts[source]
-            program = self._started.make(self._hints_for(source))
-            if program is not None and self._aims[source].ops and choices.chance(20):
-                return attempted(partial(with_sizes_hidden, program, choices.chance(60)))
-            return program
+            return self._starts[source].make(self._hints_for(source)), self._starts[source]
         is_stuck = not self.summary.rewritten and self.summary.programs > _SLOW_TO_FIRE
         if is_stuck and choices.chance(80):
             # The newest features are the furthest that the rule's code has got.
             features = self._features[self._neglected(list(self._features))]
             lead = self._leads[choices.one_of(features[-choices.one_of((1, 1, 3, 10)) :])]
             hints = self._hints[lead.source]
-            return mutated(lead.program, lead.place, choices, hints, reshape=True)
-        return self._mutant(self._lead())
+            return mutated(lead.program, lead.place, choices, hints, reshape=True), None
+        return self._mutant(self._lead()), None
 
     def _mutant(self, lead: _Lead) -> Node | None:
         """After one edit or several, of which any that bloats the program is left out."""

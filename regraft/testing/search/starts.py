@@ -1,12 +1,16 @@
 """Where the search gets a new program for a rule, as opposed to mutating one that it has."""
 
+from functools import partial
+
 from regraft.ast import Node
 from regraft.caches import cache_facts
 from regraft.rewrite.laws.law_step import LawStep, laws_in
 from regraft.testing.generate.choices import Choices, Tape, Varied
+from regraft.testing.generate.edits import attempted
 from regraft.testing.generate.generators import program, program_for
 from regraft.testing.generate.goals import Goal, goal_of, overlaps, step_with_pattern
 from regraft.testing.generate.ops.sketches import sketch
+from regraft.testing.generate.retyping import with_sizes_hidden
 from regraft.testing.generate.terms import Hints
 from regraft.testing.search.guidance import Aim
 
@@ -46,7 +50,10 @@ class Starts:
         self._afresh += not tape
         varied = Varied(choices, tape)
         self._last = hints, varied.made
-        return _program(self.aim, hints, varied)
+        made = _program(self.aim, hints, varied)
+        if made is not None and self.aim.ops and choices.chance(20):
+            return attempted(partial(with_sizes_hidden, made, choices.chance(60)))
+        return made
 
     def got_further(self) -> None:
         """The last program took the rule further into its code than any before."""
