@@ -36,6 +36,7 @@ from regraft.testing.oracle.associativity import merges_associate
 from regraft.testing.oracle.comparison import is_result_of
 from regraft.testing.oracle.inputs import USUAL, Input, each_input
 from regraft.testing.oracle.judging import Judge
+from regraft.testing.oracle.privacy import may_expose
 from regraft.testing.oracle.probes import Inconclusive, Trial
 from regraft.testing.search.claims import assumptions_of
 
@@ -77,6 +78,8 @@ def rewriting_faults(program: Node, inputs: list[Input], counts: Counter[str]) -
         validate(after)
         try:
             found = judge.difference(program, after, inputs)
+            if found is None and may_expose(program, after):
+                found = judge.exposure(program, after)
         except Inconclusive:
             counts["rewrites not compared"] += 1
             continue

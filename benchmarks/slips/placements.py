@@ -102,7 +102,7 @@ def a_small_modulus_leaves_nothing(node, scope, slip):
 def a_bitwidth_as_a_bound_is_one_bit_short(node, scope, slip):
     match node.argument:
         case Struct([x, Literal(bits) as given]) if is_scalar(given, "i") and 0 < bits < 31:
-            bound = Literal(2 ** int(bits - slip) - 1, given.type_signature)
+            bound = Literal(2 ** int(bits - slip) - 1, "int32")
             return call_intrinsic("federated_secure_sum", x, bound)
 
 

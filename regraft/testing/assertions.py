@@ -2,7 +2,7 @@
 
 import os
 
-from regraft.ast import Node, alpha_equal, validate
+from regraft.ast import Call, Lambda, Node, Reference, alpha_equal, validate
 from regraft.ast.nodes import as_node, signature_of
 from regraft.ast.term import brief
 from regraft.ast.text.parsing import parse
@@ -41,8 +41,12 @@ def assert_equivalent(
     judge = Judge(stated_tolerance(rtol, atol, is_local=False), assume, chosen_seed(seed))
     old, new = _program(before, "before"), _program(after, "after")
     was, now = old.type_signature, new.type_signature
-    if not was.is_assignable_from(now) and not now.is_assignable_from(was):
+    given, taken = signature_of(old).parameter, signature_of(new).parameter
+    takes_less = given is not None and taken is not None and not taken.is_assignable_from(given)
+    if takes_less or not (was.is_assignable_from(now) or now.is_assignable_from(was)):
         raise inequivalence(Fault(f"changed the type from {brief(was)} to {brief(now)}", old, new))
+    if given is not None and given != taken:
+        new = Lambda("argument", given, Call(new, Reference("argument", given)))
     try:
         inputs = judge.admitted(old, inputs_for(old, affordable(old), judge.seed))
         found = judge.difference(old, new, inputs)

@@ -18,11 +18,14 @@ from regraft.ast import (
     TensorType,
     call_intrinsic,
 )
+from regraft.lowering.transformations import inside_graphs
 from regraft.rewrite import walk
 from regraft.rewrite.engine.run import Instrument
-from regraft.testing import Counterexample, check
+from regraft.testing import Counterexample, assert_equivalent, check, check_commute, evaluate
 from regraft.testing.checking import observed_check
 from regraft.testing.generate.choices import Seeded, Varied
+from regraft.testing.oracle.closeness import stated_tolerance
+from regraft.testing.oracle.judging import Judge
 from regraft.testing.oracle.probes import Inconclusive
 from regraft.testing.search.claims import KeepsMeaning
 from regraft.testing.search.fuzzer import examined
@@ -152,7 +155,41 @@ def test_a_rule_may_choke_on_an_op_that_no_kernel_would_run():
         KeepsMeaning(as_a_reshape).examine(program, Instrument(), lambda _: [0])
 
 
+def test_a_total_of_no_clients_may_get_a_known_shape():
+    left = "federated_secure_sum(<v, m>)"
+    again = law("again", f"{left} => federated_apply(<(x -> x), {left}>)")
+    total = "federated_secure_sum:(<{int32[?]}@CLIENTS,int32> -> int32[?]@SERVER)"
+    program = parse(f"(v:{{int32[2]}}@CLIENTS -> {total}(<v,2147483647>))")
+    after = program.with_children([again(program.result)])
+    assert evaluate(program, []).shape != evaluate(after, []).shape
+    assert_equivalent(program, after)
+
+
+def test_work_that_always_fails_is_not_hidden_by_a_lack_of_clients():
+    @rule("federated_eval_at_clients")
+    def once(node):
+        return call_intrinsic("federated_value_at_clients", Call(node.argument))
+
+    program = parse("federated_eval_at_clients(( -> switch(<1,<(x:int32 -> x)>,0>)))")
+    assert KeepsMeaning(once).rewritten(program) != program
+    assert examined(KeepsMeaning(once), program) is None
+
+
+def test_a_stated_error_may_meet_a_pole():
+    near = law("near", "generic_plus(<x:float32, 0.001>) => x")
+    program = parse("(t:float32 -> generic_divide(<0.0, generic_plus(<t, 0.001>)>))")
+    judge = Judge(stated_tolerance(None, 0.002, is_local=True))
+    assert examined(KeepsMeaning(near), program) is not None
+    assert examined(KeepsMeaning(near, judge), program) is None
+
+
 # The search itself.
+
+
+def test_strategies_inside_graphs_can_be_commuted():
+    a, b = law("a", "tf.Neg(tf.Neg(x)) => x"), law("b", "tf.Greater(<x, y>) => tf.Less(<y, x>)")
+    summary = check_commute(inside_graphs(a), inside_graphs(b), max_examples=20, seed=0)
+    assert summary.firings["a"] and summary.firings["b"]
 
 
 def test_a_seed_gives_the_same_programs_however_warm_python_is():

@@ -6,7 +6,7 @@ import numpy as np
 from mypy_extensions import i64, mypyc_attr
 
 from regraft.ast.intrinsics.definitions import Trait, has_trait
-from regraft.ast.intrinsics.graph_ops import attribute_names
+from regraft.ast.intrinsics.graph_ops import attribute_names, is_op
 from regraft.ast.names.equivalence import alpha_equal
 from regraft.ast.names.occurrences import is_free
 from regraft.ast.nodes import (
@@ -167,8 +167,11 @@ class Match:
                 bound = Reference(node.names[index], children[index].type_signature)
                 self.terms[pattern.binds[index].slot] = bound
         minds_sizes = self.minds_sizes or self.array is not None
-        if minds_sizes and may_stretch(called_uri(node), node.type_signature, self.array_shapes):
-            self.stretching, self.has_unknown_sizes = self.array, True
+        uri = called_uri(node) if minds_sizes else None
+        if uri is not None:
+            declared_at = children[0] if is_op(uri) else node
+            if may_stretch(uri, declared_at.type_signature, self.array_shapes):
+                self.stretching, self.has_unknown_sizes = self.array, True
         return True
 
     def _defined(self, reference: Node, used_once: bool) -> Node:

@@ -1,6 +1,6 @@
 """Types with parts that are not known yet, and the constants that take their type from a place."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -48,18 +48,23 @@ def as_far_as_known(pattern: Type, variables: dict[str, Type]) -> Type:
     return pattern.with_children([as_far_as_known(x, variables) for x in pattern.children()])
 
 
-def may_stretch(uri: str | None, declared: Type, arrays: Iterable[tuple[int, ...]] = ()) -> bool:
+def may_stretch(uri: str | None, declared: Type, arrays: Sequence[tuple[int, ...]] = ()) -> bool:
     """Whether it is arithmetic at unknown sizes, where `[1] + [0,0]` is `[1,1]` by broadcasting.
 
-    An op's type has the stretched size, unless it was inferred without the shapes of the `arrays`.
+    For an op, `declared` is the whole signature. Its result has the stretched size, which says
+    nothing of an operand whose size is unknown, or if it was inferred without the `arrays`.
     """
     if is_op(uri):
-        shape = declared.shape if isinstance(declared, TensorType) else ()
-        return shape is None or any(
-            known is None and size != 1
-            for array in arrays
-            for known, size in zip(shape[::-1], array[::-1], strict=False)
-        )
+        *parameter, result = declared.children()
+        shape = result.shape if isinstance(result, TensorType) else ()
+        operands = [x.shape for p in parameter for x in p.children() if isinstance(x, TensorType)]
+        for axis, size in enumerate((shape or ())[::-1], 1):
+            sizes = [each[-axis] for each in operands if each is not None and len(each) >= axis]
+            if size is None and any(len(x) >= axis and x[-axis] != 1 for x in arrays):
+                return True
+            if size not in (None, 1) and size in sizes and None in sizes:
+                return True
+        return shape is None and bool(arrays)
     return has_trait(uri, Trait.ARITHMETIC) and any(
         isinstance(part, TensorType) and (part.shape is None or None in part.shape)
         for part in types_in(declared)

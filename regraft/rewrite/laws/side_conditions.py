@@ -7,6 +7,7 @@ from collections import Counter
 from typing import Final, final
 
 from regraft.ast.intrinsics.definitions import Trait, has_trait
+from regraft.ast.intrinsics.graph_ops import is_op
 from regraft.ast.nodes import Intrinsic, Node
 from regraft.ast.term import distinct
 from regraft.ast.types import TensorType, Type, types_in
@@ -117,7 +118,8 @@ def _copied(side: Frequencies) -> list[Symbol]:
 def _dropped(left: Pattern, right: Pattern) -> list[Pattern]:
     """The variables and arrays that the right side does without, if the left does arithmetic."""
     parts = patterns_in(left)
-    if not any(x.form == OPERATION and has_trait(x.label, Trait.ARITHMETIC) for x in parts):
+    uris = [each.label for each in parts if each.form == OPERATION]
+    if not any(is_op(uri) or has_trait(uri, Trait.ARITHMETIC) for uri in uris):
         return []
     kept = {each.symbol or each.text for each in patterns_in(right)}
     return [x for x in parts if x.form in (VARIABLE, EXACT) and (x.symbol or x.text) not in kept]

@@ -11,8 +11,8 @@ from regraft.ast.values.dtypes import kind_of
 from regraft.ast.values.tensors import bits_of
 from regraft.errors import InvalidValueError
 
-_ULPS_ALLOWED = 64
-_MOST_ALLOWED = 0.02  # 64 units in the last place of a bfloat16 would be half of its value.
+_ULPS_ALLOWED = 16
+_MOST_ALLOWED = 0.01  # 16 units in the last place of a bfloat16 would be an eighth of its value.
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from regraft.ast.nodes import signature_of
 from regraft.ast.runtimes.draws import holds_draw
 from regraft.ast.walking.access import holds
 from regraft.testing.oracle.associativity import merges_associate
-from regraft.testing.oracle.closeness import USUAL, Tolerance, agree
+from regraft.testing.oracle.closeness import USUAL, Tolerance, agree, tensor_pairs
 from regraft.testing.oracle.inputs import Input as Input
 from regraft.testing.oracle.meanings import grouped
 from regraft.testing.oracle.probes import Difference as Difference
@@ -51,6 +51,8 @@ def difference(
         return _found("made the program fail", old, new)
     if not new.drawing_graphs <= old.drawing_graphs and old.drawing_graphs:
         raise Inconclusive("the random draws are in other graphs now, and cannot be paired off")
+    if new.open_totals < old.open_totals and tensor_pairs(old.result, new.result) is None:
+        raise Inconclusive("with no clients, a total takes its shape from a type that has narrowed")
     if not _matches(old, new, tolerance):
         return _found("changed the result", old, new)
     if merges and (found := _difference_in_merging(old, new, tolerance)):
@@ -84,12 +86,14 @@ def _difference_in_merging(
 ) -> Difference | None:
     old, new = (Probe(replace(each.trial, groups=2)) for each in (whole, rewritten))
     is_sound = not old.has_failed and agree(whole.result, old.result)
-    if not is_sound or new.has_failed or _matches(old, new, tolerance):
+    fails = isinstance(new.result, Exception)
+    if not is_sound or (not fails and (new.has_failed or _matches(old, new, tolerance))):
         return None
     if not merges_associate(whole.trial):
         return None
     first, second = grouped(list(range(whole.clients)), 2)
-    problem = "changed the result of aggregating the clients in two groups and merging them"
+    how = "aggregating the clients in two groups and merging them"
+    problem = f"made {how} fail" if fails else f"changed the result of {how}"
     return _found(problem, old, new, ("groups", f"the clients {first}, merged with {second}"))
 
 

@@ -121,17 +121,23 @@ def affordable(program: Node) -> Pick:
 
 
 def inputs_for(program: Node, pick: Pick = usual, seed: int = 0) -> list[Input]:
-    """The plainest come first. Those that the program could not tell apart are left out."""
+    """The plainest come first."""
     return list(each_input(program, pick(_inputs_of(signature_of(program).parameter, seed)), seed))
 
 
 def each_input(program: Node, numbers: Iterable[int], seed: int) -> Iterator[Input]:
     parameter = signature_of(program).parameter
-    if parameter is None or (
-        isinstance(program, Lambda) and program.parameter_name not in free_names(program.result)
-    ):
+    if parameter is None:
         numbers = range(4 if holds(program, kinds.PLACED) else 1)
     return map(_inputs_of(parameter, seed).__getitem__, numbers)
+
+
+def told_apart(inputs: list[Input], *programs: Node) -> list[Input]:
+    """If no program uses its parameter, one input for each number of clients is enough."""
+    if any(not isinstance(x, Lambda) or x.parameter_name in free_names(x.result) for x in programs):
+        return inputs
+    is_placed = any(holds(each, kinds.PLACED) for each in programs)
+    return [*{each.clients * is_placed: each for each in inputs[::-1]}.values()][::-1]
 
 
 def _style(number: int, choices: Choices) -> tuple[int, Item, tuple[int, ...]]:

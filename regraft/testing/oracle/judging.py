@@ -24,7 +24,14 @@ from regraft.errors import RegraftError, TypeMismatchError
 from regraft.rewrite.transforms.unfolding import unfold
 from regraft.testing.oracle.closeness import USUAL, Tolerance, tensors_in
 from regraft.testing.oracle.comparison import difference
-from regraft.testing.oracle.inputs import RANDOM, Input, each_input, inputs_for, simpler_inputs
+from regraft.testing.oracle.inputs import (
+    RANDOM,
+    Input,
+    each_input,
+    inputs_for,
+    simpler_inputs,
+    told_apart,
+)
 from regraft.testing.oracle.meanings import MEANINGS
 from regraft.testing.oracle.privacy import EXPOSES, exposure
 from regraft.testing.oracle.probes import Difference, Graphs, Inconclusive, Probe, Trial, Unrunnable
@@ -101,6 +108,7 @@ class Judge:
         """The first that is found. Raises `Inconclusive` if no input shows that there is none."""
         _require_meanings(before)
         reasons: list[Inconclusive] = []
+        inputs = told_apart(inputs, before, after)
         telling, is_compared = _with_clients(inputs), False
         for given in inputs:
             try:

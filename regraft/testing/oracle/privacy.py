@@ -26,7 +26,9 @@ EXPOSES = "shows the server more than it saw"
 _UPLOADS = uris_with(Trait.AGGREGATION) | uris_with(Trait.SELECT)
 _UPLOAD_BITS = sum({intrinsic_bit(uri) for uri in _UPLOADS})
 _SECURE_BITS = sum({intrinsic_bit(uri) for uri in _UPLOADS if has_trait(uri, Trait.SECURE)})
-_MOST_LEAVES = 4
+_MOST_LEAVES = 12
+# The number in every item, and the step from it. Clipping or rounding may hide a small step.
+_BASES = ((1, 1), (30, 20))
 _MOST_MODULI = 3
 
 
@@ -86,12 +88,22 @@ def _columns(value: Any, declared: Type | None) -> Iterator[list[Any]]:
 def exposure(
     before: Node, after: Node, graphs: Graphs, admits: Callable[[Input], bool]
 ) -> Difference | None:
-    """It tries two clients that have the same data, and small changes to that of either."""
+    """It tries two clients that have the same data, and changes to that of either."""
+    parameter, moduli = signature_of(before).parameter, _moduli(before)
+    for number, step in _BASES:
+        inputs = filter(admits, _neighbours(parameter, number, step, moduli))
+        if found := _exposure_on(before, after, graphs, inputs):
+            return found
+    return None
+
+
+def _exposure_on(
+    before: Node, after: Node, graphs: Graphs, inputs: Iterator[Input]
+) -> Difference | None:
     parameter = signature_of(before).parameter
-    base = uniform_input(parameter, 1)
     views: list[tuple[_View, _View]] = []
     is_changed = False
-    for given in filter(admits, _neighbours(base, parameter, _moduli(before))):
+    for given in inputs:
         old, new = (_View(Trial(each, given, graphs)) for each in (before, after))
         if old.has_failed or new.has_failed:
             continue
@@ -118,7 +130,7 @@ def _told_apart(views: list[tuple[_View, _View]], parameter: Type | None) -> Dif
 
 
 def _unhidden(views: list[tuple[_View, _View]]) -> Difference | None:
-    """A secret that is sent in the clear on every input, and in which the clients can differ.
+    """A secret in which the clients can differ, and that is now only ever sent in the clear.
 
     What they always share, as they do what was broadcast, is no secret of any one of them.
     """
@@ -128,7 +140,11 @@ def _unhidden(views: list[tuple[_View, _View]]) -> Difference | None:
         is_sent = all(each in new.marks() for each, (_, new) in zip(secrets, views, strict=True))
         news = [n for n, each in enumerate(secrets) if each in shown[n]]
         is_own = any(len(set(map(fingerprint, old.hidden[index]))) > 1 for old, _ in views)
-        if is_sent and news and is_own and len(set(secrets)) > 1:
+        is_kept = all(
+            each in map(fingerprint, new.hidden)
+            for each, (_, new) in zip(secrets, views, strict=True)
+        )
+        if is_sent and news and is_own and not is_kept and len(set(secrets)) > 1:
             old, new = views[news[-1]]
             details = (("no longer hidden", old.hidden[index]),)
             return Difference(EXPOSES, old.trial.given, old.result, new.result, details)
@@ -143,25 +159,27 @@ def _moduli(program: Node) -> list[int]:
     return sorted({int(n) for n in values if isinstance(n, np.integer) and n > 1})[:_MOST_MODULI]
 
 
-def _neighbours(base: Input, parameter: Type | None, moduli: list[int]) -> Iterator[Input]:
-    yield base
-    for client, step in [(0, -1), (1, 1), (1, -1), (0, 1), *((0, each) for each in moduli)]:
-        changed = _changed(base.argument, parameter, client, step)
+def _neighbours(
+    parameter: Type | None, number: int, step: int, moduli: list[int]
+) -> Iterator[Input]:
+    yield (base := uniform_input(parameter, number))
+    for client, move in [(0, -step), (1, step), (1, -step), (0, step), *((0, m) for m in moduli)]:
+        changed = _changed(base.argument, parameter, client, number + move)
         for _, argument in zip(range(_MOST_LEAVES), changed, strict=False):
             yield Input(argument, base.clients, base.number)
 
 
-def _changed(value: Any, declared: Type | None, client: int | None, step: int) -> Iterator[Any]:
-    """The value with `step` added to one tensor of that client, for each tensor in turn."""
+def _changed(value: Any, declared: Type | None, client: int | None, number: int) -> Iterator[Any]:
+    """The value with `number` throughout one tensor of that client, for each tensor in turn."""
     if isinstance(declared, StructType):
         for index, field in enumerate(declared.elements):
-            for part in _changed(value[index], field, client, step):
+            for part in _changed(value[index], field, client, number):
                 yield (*value[:index], part, *value[index + 1 :])
     elif is_per_client(declared) or (isinstance(declared, SequenceType) and client is None):
         index = client or 0
-        for part in _changed(value[index], declared.children()[0], None, step):
+        for part in _changed(value[index], declared.children()[0], None, number):
             yield [*value[:index], part, *value[index + 1 :]]
     elif client is None:
         is_text = isinstance(value, bytes) or value.dtype == object
-        item = b"%d" % (1 + step) if is_text else np.array(1 + step).astype(value.dtype)
+        item = b"%d" % number if is_text else np.array(number).astype(value.dtype)
         yield np.full(np.shape(value), item, object if is_text else value.dtype)[()]

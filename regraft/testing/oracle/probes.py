@@ -5,19 +5,25 @@ from dataclasses import dataclass
 from typing import Any
 
 from regraft.ast import CompiledComputation, Intrinsic, Node
+from regraft.ast.intrinsics.definitions import Trait, has_trait
 from regraft.ast.intrinsics.graph_ops import is_op
+from regraft.ast.nodes import signature_of
 from regraft.ast.runtimes.draws import holds_draw
 from regraft.ast.runtimes.registry import Unread
+from regraft.caches import cache_graphs
 from regraft.errors import ExecutionError, LoweringError
 from regraft.testing.generate import stand_ins
-from regraft.testing.generate.ops.calls import require_fitting_shapes
-from regraft.testing.oracle.closeness import agree, fingerprint
+from regraft.testing.generate.ops.calls import has_unknown_sizes, require_fitting_shapes
+from regraft.testing.oracle.closeness import agree, fingerprint, magnitude, tensors_in
 from regraft.testing.oracle.inputs import Input
 from regraft.testing.oracle.interpreter import Interpreter
 from regraft.testing.oracle.lazy_sequences import holds_dataset
 from regraft.testing.oracle.meanings import MEANINGS
 
 _CALLS_KEPT = 256  # For each graph.
+# These ops may take an input for the number of their steps or items.
+_COUNTING = frozenset({"Range", "RangeDataset", "RepeatDataset", "While", "StatelessWhile", "Tile"})
+_LARGEST_COUNT = 10_000
 
 Primitive = Intrinsic | CompiledComputation
 
@@ -93,6 +99,7 @@ class Probe(Interpreter):
         super().__init__(trial.given.clients)
         self.trial, self.groups = trial, trial.groups
         self.draws = 0
+        self.open_totals = 0  # Totals of nothing, whose shape is only as known as their type says.
         self.drawn: list[Any] = []
         self.drawing_graphs: set[Node] = set()
         try:
@@ -106,7 +113,12 @@ class Probe(Interpreter):
         if isinstance(function, Intrinsic) and (
             function.uri in MEANINGS or not holds_draw(function)
         ):
-            return super().call(function, argument)
+            result = super().call(function, argument)
+            if not self.clients and has_trait(function.uri, Trait.AGGREGATION):
+                self.open_totals += has_unknown_sizes(signature_of(function).result)
+            return result
+        if self.trial.given.number is not None and _may_never_end(function, argument):
+            raise Inconclusive("a graph with a loop or a range is given a huge integer")
         draws = holds_draw(function) or holds_dataset(argument)
         outcome = self._next_outcome() if draws else 0
         if isinstance(function, CompiledComputation) and function.runtime == stand_ins.RUNTIME:
@@ -132,3 +144,18 @@ class Probe(Interpreter):
         outcome = changed.index(self.draws) + 1 if self.draws in changed else 0
         self.draws += 1
         return outcome
+
+
+def _may_never_end(function: Primitive, argument: Any) -> bool:
+    if not isinstance(function, CompiledComputation) or function.runtime != "tensorflow":
+        return False
+    counts = (x for x in tensors_in(argument) if not isinstance(x, bytes) and x.dtype.kind in "iu")
+    is_huge = any((magnitude(each.astype(float)) > _LARGEST_COUNT).any() for each in counts)
+    return is_huge and _counts_its_work(function)
+
+
+@cache_graphs
+def _counts_its_work(graph: Node) -> bool:
+    from regraft.lowering.transformations import graph_ops
+
+    return not _COUNTING.isdisjoint(graph_ops(graph))

@@ -42,6 +42,8 @@ _MARGIN = 4
 _SUMS = frozenset({"federated_sum", "federated_mean", "federated_weighted_mean", "sequence_sum"})
 _EXTREMES = frozenset({"federated_min", "federated_max", "generic_min", "generic_max"})
 _ROUNDING = _SUMS | {"generic_plus", "generic_multiply", "generic_divide"}
+_ADDING = {"federated_sum", "federated_mean", "sequence_sum", "generic_plus", "tf.AddV2", "tf.Sub"}
+_SCALING = {"generic_multiply", "generic_divide", "tf.Mul", "tf.RealDiv", "tf.Div", "tf.Square"}
 
 
 def _rounds(function: Primitive) -> bool:
@@ -149,11 +151,29 @@ class _Ranges(Probe):
         result = super().call(function, argument)
         if _rounds(function):
             self.has_extreme_operand |= _is_extreme(argument)
-            if isinstance(function, Intrinsic) and function.uri in MULTIPLY_IN_ANY_ORDER:
-                self.has_extreme_operand |= _has_complex_infinity(argument)
-            for size, ends in _floats_in((argument, result)):
-                self.has_left_the_range |= not ((size >= float(ends.tiny)) & (size < np.inf)).all()
+            uri = function.uri if isinstance(function, Intrinsic) else None
+            if uri in MULTIPLY_IN_ANY_ORDER and _has_complex_infinity(argument):
+                self.has_extreme_operand = self.has_left_the_range = True
+            self.has_left_the_range |= _leaves_the_range(uri, argument, result)
         return result
+
+
+def _leaves_the_range(uri: str | None, argument: Any, result: Any) -> bool:
+    """Whether an infinity or a zero comes of the size of the operands, and was not among them."""
+    operands, results = _floats_in(argument), _floats_in(result)
+    if any(((size > 0) & (size < float(ends.tiny))).any() for size, ends in operands + results):
+        return True  # A backend may take such a number for zero.
+    is_by_item = uri in _ADDING or uri in _SCALING
+    for index, (size, _) in enumerate(results):
+        is_out = ~(size < np.inf) if uri in _ADDING else ~(size < np.inf) | (size == 0)
+        if not is_by_item:
+            was_finite = all((each < np.inf).all() for each, _ in operands)
+            is_out = is_out if _is_extreme(argument) else ~(size < np.inf) & was_finite
+        for each, _ in operands[index :: len(results)] if is_by_item else ():
+            is_out = is_out & (each < np.inf) & ((each > 0) | (uri in _ADDING))
+        if is_out.any():
+            return True
+    return False
 
 
 def _floats_in(value: Any) -> list[tuple[Any, Any]]:

@@ -4,6 +4,8 @@ import dataclasses
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import numpy as np
+
 from regraft.ast import Node, alpha_equal, validate
 from regraft.ast.term import brief
 from regraft.errors import (
@@ -19,6 +21,7 @@ from regraft.rewrite.engine.steps import Step, rule_steps, steps_in
 from regraft.rewrite.strategies import as_pass, step_of
 from regraft.rewrite.transforms.to_graph import has_ops
 from regraft.testing.oracle.associativity import merges_associate
+from regraft.testing.oracle.closeness import is_inexact, tensors_in
 from regraft.testing.oracle.inputs import Input, Pick, gentle, inputs_for, thorough
 from regraft.testing.oracle.judging import Judge
 from regraft.testing.oracle.privacy import keeps_secrets, may_expose
@@ -41,15 +44,11 @@ class KeepsMeaning:
         self._promises = any(getattr(each, "ensures", ()) for each in steps_in(step_of(strategy)))
         self.judge = judge or Judge()
         self._examples = frozenset(examples)
-        self.opens_graphs = tested_rules(step_of(strategy)) != rule_steps(step_of(strategy))
+        self.opens_graphs = _opens_graphs(strategy)
         self._assumed_away: dict[Node, bool] = {}
 
     def rewritten(self, program: Node, *instruments: Instrument) -> Node:
-        if self.opens_graphs:  # The size of a closed program says nothing of how many ops it has.
-            is_open = has_ops(program)
-            hidden: list[Instrument] = [InsideGraphs(list(instruments), is_open)]
-            return self.strategy._run(program, hidden, _budget(program) if is_open else None)
-        return self.strategy._run(program, list(instruments), _budget(program))
+        return _rewritten(self.strategy, program, list(instruments), self.opens_graphs)
 
     def alone(self, rule: Source) -> "KeepsMeaning":
         """The same claim of one of its rules."""
@@ -63,11 +62,25 @@ class KeepsMeaning:
         )
         if fault is None or fault.difference is None or program in self._examples:
             return fault
+        if not fault.difference.input.clients and self._always_fails(program):
+            raise Inconclusive("a generated program runs only if there are no clients")
         if not merges_associate(Trial(program, fault.difference.input, judge.graphs)):
             raise Inconclusive("the `merge` of a generated program is not associative")
         if judge.assume is not None and self._is_assumed_away(program):
             raise Inconclusive("a generated program computes a value that `assume` rules out")
+        if self._is_magnified(program, fault.difference):
+            raise Inconclusive("the rest of a generated program magnifies the error without bound")
         return fault
+
+    def _is_magnified(self, program: Node, found: Difference) -> bool:
+        """Whether a stated error has met a pole, as in `1/x`, and the firing alone is within it."""
+        tolerance, results = self.judge.tolerance, tensors_in((found.before, found.after))
+        if not (tolerance.rtol or tolerance.atol) or not tolerance.is_local:
+            return False
+        if all(np.isfinite(each).all() for each in results if is_inexact(each)):
+            return False
+        core = generalised(program, self.rewritten)
+        return not self._fails(core, lambda: self.judge.admitted(core, inputs_for(core, thorough)))
 
     def _is_assumed_away(self, program: Node) -> bool:
         """Whether the firing is wrong only on what is assumed away, once its operands are inputs.
@@ -109,13 +122,15 @@ class KeepsMeaning:
         except RegraftError as error:
             return Fault(f"broke the program's names: {error}", program, after)
         found = self._difference(program, after, inputs())
-        if found is None and secrets.are_touched:
+        is_touched = secrets.are_touched if keeps_secrets(program) else may_expose(program, after)
+        if found is None and is_touched:
             found = self.judge.exposure(program, after)
         return None if found is None else Fault(found.problem, program, after, found)
 
     def _always_fails(self, program: Node) -> bool:
-        """Inference misses some faults in a call of an op. A rule may well lay those bare."""
-        trials = (Trial(program, given, self.judge.graphs) for given in inputs_for(program))
+        """Mutation makes such programs, and a rule need not keep their faults out of sight."""
+        inputs = (given for given in inputs_for(program) if given.clients)
+        trials = (Trial(program, given, self.judge.graphs) for given in inputs)
         return program not in self._examples and all(Probe(each).has_failed for each in trials)
 
     def _difference(self, before: Node, after: Node, inputs: list[Input]) -> Difference | None:
@@ -166,21 +181,36 @@ class Commute:
         first, second = as_pass(a), as_pass(b)
         self.assumptions = assumptions_of(step_of(a)) + assumptions_of(step_of(b))
         self.orders = [first >> second, second >> first]
+        self._opens_graphs = _opens_graphs(first >> second)
         if a._is_bare and b._is_bare:
             self.orders += [as_pass(a | b), as_pass(b | a)]
 
     def rewritten(self, program: Node, *instruments: Instrument) -> Node:
-        return self.orders[0]._run(program, list(instruments), _budget(program))
+        return _rewritten(self.orders[0], program, list(instruments), self._opens_graphs)
 
     def examine(self, program: Node, instrument: Instrument, pick: Pick) -> Fault | None:
         _require(self.assumptions, program)
         try:
             expected = self.rewritten(program, instrument)
-            results = [other(program, budget=_budget(program)) for other in self.orders[1:]]
+            results = [_rewritten(x, program, [], self._opens_graphs) for x in self.orders[1:]]
         except RewriteError as error:
             return _raised(program, error)
         differing = (each for each in results if not alpha_equal(expected, each))
         return next((Fault("do not commute", program, each) for each in differing), None)
+
+
+def _opens_graphs(strategy: Strategy) -> bool:
+    return tested_rules(step_of(strategy)) != rule_steps(step_of(strategy))
+
+
+def _rewritten(
+    strategy: Strategy, program: Node, instruments: list[Instrument], opens_graphs: bool
+) -> Node:
+    if opens_graphs:  # The size of a closed program says nothing of how many ops it has.
+        is_open = has_ops(program)
+        hidden: list[Instrument] = [InsideGraphs(instruments, is_open)]
+        return strategy._run(program, hidden, _budget(program) if is_open else None)
+    return strategy._run(program, instruments, _budget(program))
 
 
 def assumptions_of(step: Step) -> list[Property]:

@@ -47,7 +47,7 @@ from regraft.testing.search.starts import Starts
 from regraft.testing.search.variants import Variant, Variants, outline_of
 
 _TRIES_PER_EXAMPLE = 4
-_TRIES_TO_FIRE = 4000  # Since the rules last got further into their code.
+_TRIES_TO_FIRE = 4000  # Since the rules last got further into their code. Ops get half.
 _SLOW_TO_FIRE = 60
 _SMALL = 26  # Programs much larger than this are slow to run, and no better at finding faults.
 _LARGEST_LEAD = 150  # Of a larger example, only the parts where a rule was tried are mutated.
@@ -117,10 +117,9 @@ class Search:
         # Where a pipeline mixes the user's rules with the catalogue's, the user's are in doubt.
         self._suspects = [each for each in self._aims if not _is_shipped(each)] or [*self._aims]
         self._hints = {source: aim.hints for source, aim in self._aims.items()}
+        self._is_at_ops = all(self._aims[each].is_at_ops for each in self._suspects)
         # Dtypes, shapes and settings that suit some ops are seldom reached by mutation.
-        self._share_of_new = (
-            75 if all(self._aims[each].is_at_ops for each in self._suspects) else 20
-        )
+        self._share_of_new = 75 if self._is_at_ops else 20
         self._starts = {source: Starts(aim, choices) for source, aim in self._aims.items()}
         self._files = frozenset(file for aim in self._aims.values() for file in aim.files)
         self.summary = Summary(firings=Counter({source.name: 0 for source in self._aims}))
@@ -149,7 +148,7 @@ class Search:
             pick = thorough if example.size <= _SMALL else usual
             if fault := self._try(example, pick, is_example=True):
                 return fault
-        summary, patience = self.summary, max(_TRIES_TO_FIRE, wanted)
+        summary, patience = self.summary, max(_TRIES_TO_FIRE // (1 + self._is_at_ops), wanted)
         tries = wanted * _TRIES_PER_EXAMPLE  # These count from the first firing.
         idle = 0
         while summary.rewritten < wanted and idle < patience and tries:

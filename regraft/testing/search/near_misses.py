@@ -30,7 +30,7 @@ def nearest_miss(law: LawStep, examples: Sequence[Node]) -> list[str]:
     if not misses.found:
         return [f"No program could be built that matches `{law.left.text}`."]
     node, reason = misses.found[max(misses.found)]
-    return [f"The nearest miss of {name} was {brief(node)}", f"  {reason}"]
+    return [f"The nearest miss of {name} was {' '.join(brief(node).split())}", f"  {reason}"]
 
 
 def _programs(law: LawStep) -> Iterator[Node]:

@@ -12,17 +12,14 @@ from regraft.ast import (
     Type,
     free_names,
 )
-from regraft.ast.intrinsics.definitions import intrinsic_bit
 from regraft.ast.names.binding import bound_names
+from regraft.ast.runtimes.bodies import intrinsics_in
 from regraft.ast.types import types_in
-from regraft.ast.walking.access import holds
 from regraft.caches import cache_graphs
 from regraft.testing.generate.choices import Choices
 from regraft.testing.generate.recipes import INT32
 from regraft.testing.generate.subterms import Subterm, subterms
 from regraft.testing.generate.terms import Hints, Terms
-
-_CAST = intrinsic_bit("generic_cast")
 
 
 class Neighbourhood:
@@ -37,7 +34,8 @@ class Neighbourhood:
                 self.focus = subterm
         self.hints, self.words = hints, sorted(hints.words)
         self.inside = self.below(self.focus)
-        self.has_casts = "generic_cast" in hints.words and holds(self.focus.node, _CAST)
+        casts = ("tf.Cast", *hints.words & {"generic_cast"})
+        self.has_casts = any(each.uri in casts for each in intrinsics_in(self.focus.node))
 
     @functools.cached_property
     def terms(self) -> Terms:

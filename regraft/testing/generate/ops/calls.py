@@ -142,7 +142,7 @@ def require_fitting_shapes(op: Intrinsic, argument: Any) -> None:
         return Literal(value, actual) if is_small else Reference("x", actual)
 
     parameter = signature_of(op).parameter
-    if parameter is not None and schema_of(op.uri) and _has_unknown_sizes(parameter):
+    if parameter is not None and schema_of(op.uri) and has_unknown_sizes(parameter):
         try:
             op_call(op.uri, exact(argument, parameter))
         except TypeMismatchError as error:
@@ -150,7 +150,7 @@ def require_fitting_shapes(op: Intrinsic, argument: Any) -> None:
 
 
 @cache_facts
-def _has_unknown_sizes(declared: Type) -> bool:
+def has_unknown_sizes(declared: Type) -> bool:
     tensors = (each for each in types_in(declared) if isinstance(each, TensorType))
     return any(each.shape is None or None in each.shape for each in tensors)
 
