@@ -17,6 +17,7 @@ from regraft.ast import (
     Struct,
     TensorType,
     call_intrinsic,
+    substitute,
 )
 from regraft.lowering.transformations import inside_graphs
 from regraft.rewrite import walk
@@ -105,6 +106,18 @@ def test_two_readings_of_a_sequence_do_not_pass_for_one():
     program = parse(f"(y:int32* -> {lazy}) where comp#draw = testing 'draw':(int32 -> int32)")
     claim = KeepsMeaning(sum_once)
     assert "random draw" in claim.examine(program, Instrument(), lambda _: [0]).problem
+
+
+def test_one_use_of_a_draw_is_put_under_a_lambda_at_once():
+    @rule(Block)
+    def inline_once(node, scope):
+        *others, (name, value) = node.locals or [("", None)]
+        if name and scope.uses(name) == 1:
+            return Block(others, substitute(node.result, {name: value}))
+
+    for seed in range(3):
+        with pytest.raises(Counterexample, match="random draw"):
+            check(inline_once, seed=seed, max_examples=100)
 
 
 def test_an_infinite_factor_meets_terms_of_both_signs():

@@ -15,6 +15,7 @@ import numpy as np
 
 from regraft.ast import (
     Block,
+    Call,
     CompiledComputation,
     FederatedType,
     FunctionType,
@@ -47,6 +48,7 @@ from regraft.testing.generate import graphs
 from regraft.testing.generate.edges import MOST_EDGES, edges_of
 from regraft.testing.generate.edits import (
     attempted,
+    combined,
     failing_like,
     plain_terms,
     replaced_everywhere,
@@ -197,6 +199,8 @@ def _of_values(core: Node, parts: Sequence[Subterm], is_first: bool) -> Iterator
 def _of_operands(core: Node, parts: Sequence[Subterm], terms: Terms) -> Iterator[Ranked]:
     for index, make in enumerate(_with_draws(parts, terms)):
         yield 1 + index, Variant(make, _plain)
+        for use in range(2 if index < _MOST_LITERALS else 0):
+            yield 2 + index + use, Variant(partial(_with_a_use_delayed, make, use), _plain)
     if (lively := attempted(partial(with_names_used, core))) not in (None, core):
         assert lively is not None
         yield 1, Variant(lambda: lively, _plain)
@@ -378,6 +382,19 @@ def _with_draws(parts: Sequence[Subterm], terms: Terms) -> Iterator[Callable[[],
         else:
             continue
         yield partial(replaced_everywhere, core, place.node, draw)
+
+
+def _with_a_use_delayed(make: Callable[[], Node], from_the_end: int) -> Node | None:
+    """One use of a name goes under a lambda that is called twice, and is still one use."""
+    uses = [each for each in subterms(make()) if isinstance(each.node, Reference)]
+    uses = [each for each in uses if each.node.type_signature.is_data]
+    if len(uses) <= from_the_end:
+        return None
+    use = uses[-1 - from_the_end]
+    thunk = Lambda(None, None, use.node)
+    call = Call(Reference("later", thunk.type_signature))
+    both = combined(call, call)
+    return both and use.replaced(Block([("later", thunk)], both))
 
 
 def _is_selected_from(place: Subterm) -> bool:

@@ -187,6 +187,8 @@ class Solver:
             is_whole, given = True, [_variable() for _ in schema.inputs]
         if uri in READS_SHAPES or is_whole:
             wish = replace(wish, is_literal=is_whole)
+        if uri == "tf.Cast" and self.choices.chance(50):  # Its place says nothing of its input.
+            wish = replace(wish, dtype=self._dtype((*DTYPES.values(), *[DTYPES["bool"]] * 6)))
         inputs = self._inputs(uri, list(zip(schema.inputs, given, strict=True)), wish)
         operands = [x for x, each in zip(inputs, schema.inputs, strict=True) if not each.is_setting]
         like = _Wish(operands[0].dtype, operands[0].shape) if operands else wish
