@@ -5,9 +5,8 @@ import statistics
 import time
 import warnings
 
-from benchmarks.slips import SLIPS
+from benchmarks.slips import SLIPS, first_sight, held_out
 from benchmarks.slips.as_laws import MENDED, WRONG
-from benchmarks.slips.held_out import PAIRS
 from regraft.testing import Counterexample, NeverFired, check
 from regraft.testing.subjects import Subject
 
@@ -29,12 +28,14 @@ def main() -> None:
     sets = parser.add_mutually_exclusive_group()
     sets.add_argument("--laws", action="store_true", help="take the slips as they are in laws")
     sets.add_argument("--held-out", action="store_true", help="take the second set of slips")
+    sets.add_argument("--first-sight", action="store_true", help="take those never tuned on")
     options = parser.parse_args()
     wrong = WRONG if options.laws else {name: make(True) for name, make in SLIPS.items()}
     right = MENDED if options.laws else {name: make(False) for name, make in SLIPS.items()}
-    if options.held_out:
-        wrong = {name: pair.wrong for name, pair in PAIRS.items()}
-        right = {name: pair.right for name, pair in PAIRS.items()}
+    if options.held_out or options.first_sight:
+        pairs = (held_out if options.held_out else first_sight).PAIRS
+        wrong = {name: pair.wrong for name, pair in pairs.items()}
+        right = {name: pair.right for name, pair in pairs.items()}
     warnings.simplefilter("ignore")
     for seed in options.seeds:
         if options.only != "right":
