@@ -51,9 +51,20 @@ def test_lowering_agrees_with_the_interpreter(program, data):
 def test_the_soak_counts_programs_and_reports_a_wrong_rule(monkeypatch):
     counts, faults = soak.soak(0, 6, range(12))
     assert (counts["programs"], counts["lowered"], faults) == (12, 2, [])
-    wrong = {"keep_left": bottom_up(rule("generic_plus")(keep_left))}
-    monkeypatch.setattr(soak, "catalogue", lambda: wrong)
-    assert "keep_left changed the result" in "".join(soak.soak(0, 1000, range(1, 100))[1])
+    in_clear = regraft.law("in_clear", "federated_secure_sum(<v, m>) => federated_sum(v)")
+    wrong = {"keep_left": rule("generic_plus")(keep_left), "in_clear": in_clear}
+    monkeypatch.setattr(
+        soak, "catalogue", lambda: [(n, bottom_up(x), []) for n, x in wrong.items()]
+    )
+    faults = "".join(soak.soak(0, 1000, range(1, 400))[1])
+    assert "keep_left changed the result" in faults and "in_clear shows the server more" in faults
+
+
+def test_the_soak_reports_a_wrong_kernel(monkeypatch):
+    from regraft.lowering.kernels.kernel_table import KERNELS
+
+    monkeypatch.setitem(KERNELS, "generic_plus", KERNELS["generic_multiply"])
+    assert "the lowering gave" in "".join(soak.soak(0, 1, range(20))[1])
 
 
 @given(programs())

@@ -212,7 +212,7 @@ def test_order_is_seen_to_matter_where_two_laws_overlap_deep_down():
     outer = law("outer", "generic_max(<generic_min(<a, <b, <c, 41>>>), d>)[1] => d[1]")
     inner = law("inner", "generic_min(<<<43, p>, q>, r>) => generic_min(<r, <<43, p>, q>>)")
     with pytest.raises(Counterexample) as caught:
-        check_commute(outer, inner, max_examples=30, seed=0)
+        check_commute(outer, inner, max_examples=100, seed=0)
     assert "41" in str(caught.value.before) and "43" in str(caught.value.before)
 
 
