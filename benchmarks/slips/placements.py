@@ -93,7 +93,8 @@ def a_sum_of_a_broadcast_forgets_the_count(node, scope, slip):
 def a_small_modulus_leaves_nothing(node, scope, slip):
     match node.argument:
         case Struct([_, Literal(modulus) as given]) if is_scalar(given, "i"):
-            if 0 < modulus <= 2 if slip else modulus == 1:
+            is_known = not any(mark in str(node.type_signature) for mark in ("?", "None"))
+            if is_known and (0 < modulus <= 2 if slip else modulus == 1):
                 zero = Intrinsic("generic_zero", node.type_signature.member)
                 return call_intrinsic("federated_value_at_server", zero)
 

@@ -55,6 +55,7 @@ class Graphs:
 
     def __init__(self) -> None:
         self._results: dict[Node, dict[object, Any]] = {}
+        self._stand_ins: dict[object, Any] = {}
         self._draws: dict[tuple[Node, int], list[tuple[Any, Any]]] = {}
 
     def result(self, graph: Primitive, argument: Any, run: Callable[..., Any]) -> Any:
@@ -64,6 +65,15 @@ class Graphs:
                 del results[next(iter(results))]
             results[key] = run(graph, argument)
         return results[key]
+
+    def stand_in(self, node: CompiledComputation, argument: Any, outcome: int) -> Any:
+        """The two programs that are compared make mostly the same calls."""
+        key = node, outcome, fingerprint(argument)
+        if (result := self._stand_ins.get(key)) is None:
+            if len(self._stand_ins) == _CALLS_KEPT * 16:
+                self._stand_ins.clear()
+            result = self._stand_ins[key] = stand_ins.result_of(node, argument, outcome)
+        return result
 
     def draw(self, graph: Primitive, argument: Any, outcome: int, run: Callable[..., Any]) -> Any:
         """It comes out the same for an argument that has only been rounded differently."""
@@ -122,7 +132,7 @@ class Probe(Interpreter):
         draws = holds_draw(function) or holds_dataset(argument)
         outcome = self._next_outcome() if draws else 0
         if isinstance(function, CompiledComputation) and function.runtime == stand_ins.RUNTIME:
-            result = stand_ins.result_of(function, argument, outcome)
+            result = self.trial.graphs.stand_in(function, argument, outcome)
         elif draws:
             self.drawing_graphs.add(function)
             result = self.trial.graphs.draw(function, argument, outcome, super().call)
