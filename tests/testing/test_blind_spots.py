@@ -29,6 +29,11 @@ UNLIKE = {
         "<generic_multiply(<x,0.0>),generic_plus(<x,1e-20>)>",
         "<0.0,generic_plus(<x,1e-20>)>",
     ),
+    "a quotient of integers beside one of floats": (
+        "x:<int32[2],float32[3]>",
+        "generic_divide(<x,x>)",
+        "generic_divide(<generic_plus(<x,x>),x>)",
+    ),
     "only the second uses its parameter": ("x:int32", "3", "x"),
     "and only if that is negative": ("x:int32", "0", "generic_min(<x,0>)"),
     "half floats differ by over a per cent": ("x:float16", "1.0:float16", "1.015:float16"),

@@ -40,7 +40,6 @@ _INFINITIES = (1, 2)  # Where they are among the edges of a float.
 _STRIDE = 3  # An edge is tried in all the items of an input, and then in every third.
 _LARGE = 1 << 16  # In bytes. A tensor above this is tried at only a few edges.
 _LARGE_PROGRAM = 100  # In nodes.
-_COMMON = (np.dtype("int32"),)
 
 USUAL = range(len(_CLIENTS))
 EDGES = range(USUAL.stop, USUAL.stop + (1 + _STRIDE) * MOST_EDGES)
@@ -65,7 +64,7 @@ class Inputs:
         self._made: dict[int, Input] = {}
         parts = [] if parameter is None else types_in(parameter)
         dtypes = [each.dtype for each in parts if isinstance(each, TensorType)]
-        self.is_rare = any(each not in _COMMON and kind_of(each) == "integer" for each in dtypes)
+        self.has_rare_integers = any(x != np.int32 and kind_of(x) == "integer" for x in dtypes)
         count = max((len(edges_of(dtype)) for dtype in dtypes), default=0)
         is_one = len(dtypes) == 1 and not any(map(_has_several_items, parts))
         if any(isinstance(each, TensorType) and least_bytes(each) > _LARGE for each in parts):

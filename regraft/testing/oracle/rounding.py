@@ -163,7 +163,8 @@ def _leaves_the_range(uri: str | None, argument: Any, result: Any) -> bool:
     operands, results = _floats_in(argument), _floats_in(result)
     if any(((size > 0) & (size < float(ends.tiny))).any() for size, ends in operands + results):
         return True  # A backend may take such a number for zero.
-    is_by_item = uri in _ADDING or uri in _SCALING
+    # A quotient of integers is a float, and would put the two lists out of step.
+    is_by_item = uri in _ADDING or (uri in _SCALING and len(operands) == len(tensors_in(argument)))
     for index, (size, _) in enumerate(results):
         is_out = ~(size < np.inf) if uri in _ADDING else ~(size < np.inf) | (size == 0)
         if not is_by_item:

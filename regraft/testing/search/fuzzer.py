@@ -53,7 +53,8 @@ _SMALL = 26  # Programs much larger than this are slow to run, and no better at 
 _LARGEST_LEAD = 150  # Of a larger example, only the parts where a rule was tried are mutated.
 _MOST_NAMES = 4
 _FIRST_INPUTS = 100  # That are spent on variants before any other program gets a turn.
-_FIRST_GENERALISED = 4  # Firings of one rule. After those, it is one in twelve.
+_FIRST_GENERALISED = 4  # Firings of one rule.
+_FIRINGS_PER_CORE = 12  # After those.
 
 
 class Claim(Protocol):
@@ -134,7 +135,7 @@ class Search:
         self._from_variants = 0  # How many of the rewritten programs were.
         self._spent_on_variants = 0  # In inputs.
         self._generalised: Counter[Source] = Counter()
-        self._outlines: set[object] = set()  # Of the firings that were.
+        self._outlines: set[object] = set()  # Of the firings that have been generalised.
         self._cores: list[_Lead] = []
         self.reach = Reach()
         self.reasons: Counter[str] = Counter()  # Why programs could not be compared.
@@ -303,7 +304,7 @@ class Search:
         """
         choices = self.choices
         plain = choices.one_of((0, 0, 1, ZIGZAG))
-        if inputs.is_rare:
+        if inputs.has_rare_integers:
             return plain, *inputs.edges[:2]
         return (plain, self._other(inputs)) if choices.chance(25) else (plain,)
 
@@ -342,10 +343,8 @@ class Search:
     def _vary(self, program: Node, firing: Attempt) -> None:
         """Cuts a firing down to its core, so that edits fall on what the rule looks at."""
         source = firing.source
-        if (
-            self._generalised[source]
-            >= _FIRST_GENERALISED + self.summary.firings[source.name] // 12
-        ):
+        allowed = _FIRST_GENERALISED + self.summary.firings[source.name] // _FIRINGS_PER_CORE
+        if self._generalised[source] >= allowed:
             return
         if (outline := outline_of(firing.before)) in self._outlines:
             return
