@@ -80,8 +80,10 @@ class Solution:
         """
         made = {} if done is None else done
         root = self.head(declared)
-        if id(root) in made or not root.children():
-            return made[id(root)] if id(root) in made else made.setdefault(id(root), change(root))
+        if id(root) in made:
+            return made[id(root)]
+        if not root.children():
+            return made.setdefault(id(root), change(root))
         for part in distinct(root, lambda each: () if id(each) in made else self._below(each)):
             if id(part) not in made:
                 try:

@@ -62,9 +62,7 @@ class Features(Instrument):
         self.tries = 0
         self._files, self._reach = files, reach
         self._reached: list[int] = []
-        self._passed: list[
-            int
-        ] = []  # The landmarks among those, each with where it was called from.
+        self._passed: list[int] = []  # The landmarks among those, each with its caller's place.
         self._outer = sys.gettrace()
 
     def __enter__(self) -> "Features":

@@ -201,8 +201,8 @@ def _of_operands(core: Node, parts: Sequence[Subterm], terms: Terms) -> Iterator
         yield 1 + index, Variant(make, _plain)
         for use in range(2 if index < _MOST_LITERALS else 0):
             yield 2 + index + use, Variant(partial(_with_a_use_delayed, make, use), _plain)
-    if (lively := attempted(partial(with_names_used, core))) not in (None, core):
-        assert lively is not None
+    lively = attempted(partial(with_names_used, core))
+    if lively is not None and lively != core:
         yield 1, Variant(lambda: lively, _plain)
         for index, make in enumerate(_with_draws(subterms(lively), terms)):
             yield 2 + index, Variant(make, _plain)
