@@ -150,6 +150,44 @@ def test_a_match_rule_meets_the_attributes_that_it_forgets():
     assert re.search("transpose_[ab]=True", str(caught.value.before))
 
 
+@rule("tf.Sqrt")
+def distance_is_a_sum(node):
+    match node.argument:
+        case Call(
+            Intrinsic("tf.Sum"),
+            Struct([Call(Intrinsic("tf.Square"), Call(Intrinsic("tf.Sub")) as gap), axes]),
+        ):
+            return op_call("tf.Sum", Struct([op_call("tf.Abs", gap), axes]))
+
+
+@rule("tf.Relu")
+def dense_layer_is_positive(node):
+    match node.argument:
+        case Call(
+            Intrinsic("tf.BiasAdd"),
+            Struct([Call(Intrinsic("tf.MatMul"), Struct([Call(Intrinsic("tf.Transpose")), _])), _]),
+        ):
+            return node.argument
+
+
+@pytest.mark.parametrize("slip", [distance_is_a_sum, dense_layer_is_positive])
+def test_a_match_rule_four_ops_deep_needs_no_example(slip, monkeypatch):
+    monkeypatch.setattr("regraft.testing.checking.shrunk", lambda _, fault, examine: fault)
+    with pytest.raises(Counterexample, match="changed the result"):
+        check(slip, seed=0)
+
+
+def test_a_law_that_cannot_fire_is_given_up_sooner_than_one_with_a_guard(monkeypatch):
+    def programs_tried(idle):
+        with pytest.raises(NeverFired) as caught:
+            check(idle, max_examples=10, seed=0)
+        return int(re.search(r"never fired on (\d+) programs", str(caught.value))[1])
+
+    monkeypatch.setattr("regraft.testing.search.fuzzer._TRIES_TO_FIRE", 400)
+    guarded = law("guarded", "tf.Neg(x) => x", where=lambda: False)
+    assert 3 * programs_tried(law("mistyped", "tf.Neg(x) => <x>")) < programs_tried(guarded)
+
+
 def test_a_right_match_rule_passes():
     @rule("tf.Neg")
     def twice(node):

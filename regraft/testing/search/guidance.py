@@ -44,6 +44,7 @@ class Aim:
     files: frozenset[str]
     laws: list[LawStep]  # All the rules of the strategy that have patterns.
     ops: list[str]  # The URIs of the ops that its code or its patterns name.
+    is_guarded: bool  # Whether Python code, the rule's own or a guard, has a say in where it fires.
 
     @property
     def is_at_ops(self) -> bool:
@@ -60,7 +61,7 @@ def aim_at(rule: RuleStep, strategy: Step) -> Aim:
     ]
     own = list(_Reader().things(rule.source.function))
     found: list[Any] = [
-        *rule.uris,
+        *sorted(rule.uris),
         *own,
         *(thing for each in guards for thing in _Reader().things(each)),
     ]
@@ -86,10 +87,12 @@ def aim_at(rule: RuleStep, strategy: Step) -> Aim:
         hints = hints_from(each.left, hints)
     laws = laws_in(strategy)
     heads = [op_of(part) for each in own_laws for part in patterns_in(each.left)]
-    ops = ops_among(each for each in (*found, *heads) if isinstance(each, str))
+    # The reader meets a function's constants from the last to the first.
+    ops = ops_among(each for each in (*found[::-1], *heads) if isinstance(each, str))
     if ops and (not rule.uris or not all(map(is_op, rule.uris))):
         hints = replace(hints, calls=tuple(ops), dtypes=hints.dtypes or ("float32",))
-    return Aim(rule, hints, targets, files, laws, ops)
+    is_guarded = any(each is not None for each in (rule.function, *guards))
+    return Aim(rule, hints, targets, files, laws, ops, is_guarded)
 
 
 def _ops(found: list[Any]) -> frozenset[str] | None:

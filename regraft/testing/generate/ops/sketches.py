@@ -8,12 +8,14 @@ from regraft.testing.generate.ops.schemas import Input, schema_of
 
 # For a rule that asks only whether something is an op.
 _USUAL = ("AddV2", "Mul", "Neg", "Relu", "Sum", "MatMul", "Reshape", "Transpose", "Cast", "Shape")
+_CALLS_IN_OPERANDS = (55, 25, 0)  # Per cent, at each depth. Only a chain goes deeper.
+_CHAIN_LENGTHS = (3, 3, 3, 4, 4, 5)  # In calls under the root.
 
 
 def ops_among(strings: Iterable[str]) -> list[str]:
-    """The URIs of those that calls can be generated for."""
-    found = set(strings)
-    named = sorted(each for each in found if schema_of(each))
+    """The URIs of those that calls can be generated for, in the order in which they come."""
+    found = dict.fromkeys(strings)
+    named = [each for each in found if schema_of(each)]
     takes_any = PREFIX in found or (named and is_op.__name__ in found)
     return named + [PREFIX + name for name in _USUAL if takes_any]
 
@@ -30,19 +32,23 @@ def sketch(choices: Choices, roots: Sequence[str], ops: Sequence[str]) -> str:
     def operand(depth: int) -> str:
         if operands and choices.chance(repeats):
             return choices.one_of(operands)
-        is_call = choices.chance((55, 25, 0)[depth])
+        is_call = choices.chance(_CALLS_IN_OPERANDS[depth])
         operands.append(call(choices.one_of(inner), depth + 1) if is_call else variable())
         return operands[-1]
 
-    def given(each: Input, depth: int) -> str:
+    def given(each: Input, depth: int) -> list[str]:
         count = choices.one_of((2, 1, 2, 3)) if each.is_list else 1
-        items = ", ".join(variable() if each.is_setting else operand(depth) for _ in range(count))
-        return f"<{items}>" if each.is_list else items
+        return [variable() if each.is_setting else operand(depth) for _ in range(count)]
 
-    def call(uri: str, depth: int) -> str:
+    def call(uri: str, depth: int, chain: Sequence[str] = ()) -> str:
+        """One operand is a call of the first op of `chain`, on a call of the next, and so on."""
         schema = schema_of(uri)
         assert schema is not None
-        inputs = [given(each, depth) for each in schema.inputs]
+        parts = [(each, given(each, depth)) for each in schema.inputs]
+        if chain and (places := [items for each, items in parts if not each.is_setting]):
+            items = choices.one_of([places[0], *places])
+            items[choices.below(len(items))] = call(chain[0], depth, chain[1:])
+        inputs = [f"<{', '.join(items)}>" if each.is_list else items[0] for each, items in parts]
         attributes = [
             f"{name}={variable()}"
             for name, each in schema.attributes.items()
@@ -51,4 +57,14 @@ def sketch(choices: Choices, roots: Sequence[str], ops: Sequence[str]) -> str:
         fields = ", ".join(inputs + attributes)
         return f"{uri}({fields})" if len(inputs) == 1 and not attributes else f"{uri}(<{fields}>)"
 
-    return call(choices.one_of(roots), 0)
+    root = choices.one_of(roots)
+    others = [uri for uri in ops if uri != root]
+    if len(others) >= min(_CHAIN_LENGTHS) and choices.chance(30):
+        return call(root, len(_CALLS_IN_OPERANDS) - 1, _chain(choices, others))
+    return call(root, 0)
+
+
+def _chain(choices: Choices, ops: Sequence[str]) -> list[str]:
+    """Some of the ops, mostly in their order, since a `match` names them from the outside in."""
+    left, length = list(ops), min(choices.one_of(_CHAIN_LENGTHS), len(ops))
+    return [left.pop(0 if choices.chance(70) else choices.below(len(left))) for _ in range(length)]
