@@ -26,6 +26,7 @@ from regraft.rewrite.laws.filler import filled
 from regraft.rewrite.laws.matcher import Match
 from regraft.rewrite.laws.pattern_reading import Sides
 from regraft.rewrite.laws.side_conditions import REPEATS_WORK, STRETCHES, Conditions
+from regraft.rewrite.laws.stretching import losses
 
 
 @final
@@ -43,6 +44,7 @@ class LawStep(RuleStep):
         self.tree: Final = decision_tree([left])
         self.slots: Final[i64] = sides.slots
         self.conditions: Final = None if sides.right is None else Conditions(left, sides.right)
+        self.losses: Final = losses(left, sides.right) or None
         named = sides.named()
         self.asked: Final[list[tuple[str, Symbol | None]]] = [(x, named.get(x)) for x in asked]
 
@@ -88,6 +90,7 @@ class LawStep(RuleStep):
         node, right, conditions = match.node, self.right, self.conditions
         match.minds_calls = conditions is None or conditions.makes_calls
         match.minds_sizes = conditions is not None and len(conditions.dropped) > 0
+        match.losses = self.losses
         if not match.matches(self.left, node, None, True):
             return node
         match.steps += 1

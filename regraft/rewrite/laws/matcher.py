@@ -6,7 +6,7 @@ import numpy as np
 from mypy_extensions import i64, mypyc_attr
 
 from regraft.ast.intrinsics.definitions import Trait, has_trait
-from regraft.ast.intrinsics.graph_ops import attribute_names, is_op
+from regraft.ast.intrinsics.graph_ops import attribute_names
 from regraft.ast.names.equivalence import alpha_equal
 from regraft.ast.names.occurrences import is_free
 from regraft.ast.nodes import (
@@ -46,7 +46,7 @@ from regraft.rewrite.engine.patterns import (
 )
 from regraft.rewrite.engine.scope import Scope
 from regraft.rewrite.engine.steps import called_uri
-from regraft.rewrite.laws.open_types import may_stretch
+from regraft.rewrite.laws.stretching import Loss, may_stretch, stretching_operand
 
 _ARRAY: Final[Any] = np.ndarray
 _DIFFERS: Final = "{part} does not match {found}"
@@ -65,7 +65,7 @@ class Match:
         # A constant that has matched an array, and one whose array may stretch the other operand.
         self.array: Pattern | None = None
         self.stretching: Pattern | None = None
-        self.array_shapes: tuple[tuple[int, ...], ...] = ()
+        self.losses: dict[Pattern, list[Loss]] | None = None  # By the call of an op.
         self.minds_sizes = False  # Whether to look for arithmetic at unknown sizes even so.
         self.has_unknown_sizes = False
         self.opened: Scope | None = None  # Most tries have nothing to ask of a scope.
@@ -167,11 +167,11 @@ class Match:
                 bound = Reference(node.names[index], children[index].type_signature)
                 self.terms[pattern.binds[index].slot] = bound
         minds_sizes = self.minds_sizes or self.array is not None
-        uri = called_uri(node) if minds_sizes else None
-        if uri is not None:
-            declared_at = children[0] if is_op(uri) else node
-            if may_stretch(uri, declared_at.type_signature, self.array_shapes):
-                self.stretching, self.has_unknown_sizes = self.array, True
+        if minds_sizes and may_stretch(called_uri(node), node.type_signature):
+            self.stretching, self.has_unknown_sizes = self.stretching or self.array, True
+        if self.losses is not None and pattern in self.losses and self.stretching is None:
+            parameter = signature_of(children[0]).parameter
+            self.stretching = stretching_operand(self.losses[pattern], parameter)
         return True
 
     def _defined(self, reference: Node, used_once: bool) -> Node:
@@ -229,7 +229,7 @@ class Match:
             if not isinstance(node, Literal) or key_of_items(node.value) not in keys:
                 return False
             if isinstance(node.value, _ARRAY) and node.value.ndim:
-                self.array, self.array_shapes = pattern, (*self.array_shapes, node.value.shape)
+                self.array = pattern
             return True
         if form == EXACT:
             return equal(node, label) or (pattern.declared is None and _same_integers(node, label))

@@ -1,12 +1,10 @@
 """Types with parts that are not known yet, and the constants that take their type from a place."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from regraft.ast.intrinsics.definitions import Trait, has_trait, uri_at
-from regraft.ast.intrinsics.graph_ops import is_op
+from regraft.ast.intrinsics.definitions import Trait, uri_at
 from regraft.ast.nodes import Literal, Node, Struct
 from regraft.ast.runtimes.building import build_call
 from regraft.ast.term import brief
@@ -17,7 +15,6 @@ from regraft.ast.types import (
     TensorType,
     Type,
     is_abstract,
-    types_in,
 )
 from regraft.ast.values.dtypes import array_dtype, kind_of
 from regraft.ast.values.tensors import as_tensor
@@ -46,29 +43,6 @@ def as_far_as_known(pattern: Type, variables: dict[str, Type]) -> Type:
     if not is_abstract(pattern):
         return pattern
     return pattern.with_children([as_far_as_known(x, variables) for x in pattern.children()])
-
-
-def may_stretch(uri: str | None, declared: Type, arrays: Sequence[tuple[int, ...]] = ()) -> bool:
-    """Whether it is arithmetic at unknown sizes, where `[1] + [0,0]` is `[1,1]` by broadcasting.
-
-    For an op, `declared` is the whole signature. Its result has the stretched size, which says
-    nothing of an operand whose size is unknown, or if it was inferred without the `arrays`.
-    """
-    if is_op(uri):
-        *parameter, result = declared.children()
-        shape = result.shape if isinstance(result, TensorType) else ()
-        operands = [x.shape for p in parameter for x in p.children() if isinstance(x, TensorType)]
-        for axis, size in enumerate((shape or ())[::-1], 1):
-            sizes = [each[-axis] for each in operands if each is not None and len(each) >= axis]
-            if size is None and any(len(x) >= axis and x[-axis] != 1 for x in arrays):
-                return True
-            if size not in (None, 1) and size in sizes and None in sizes:
-                return True
-        return shape is None and bool(arrays)
-    return has_trait(uri, Trait.ARITHMETIC) and any(
-        isinstance(part, TensorType) and (part.shape is None or None in part.shape)
-        for part in types_in(declared)
-    )
 
 
 def item_of(value: Any, scalar: TensorType) -> Any:

@@ -7,7 +7,6 @@ from collections import Counter
 from typing import Final, final
 
 from regraft.ast.intrinsics.definitions import Trait, has_trait
-from regraft.ast.intrinsics.graph_ops import is_op
 from regraft.ast.nodes import Intrinsic, Node
 from regraft.ast.term import distinct
 from regraft.ast.types import TensorType, Type, types_in
@@ -15,9 +14,7 @@ from regraft.ast.walking import kinds
 from regraft.ast.walking.access import holds
 from regraft.rewrite.engine.patterns import (
     CALL,
-    EXACT,
     OPERATION,
-    VARIABLE,
     Pattern,
     Symbol,
     patterns_in,
@@ -25,7 +22,7 @@ from regraft.rewrite.engine.patterns import (
 )
 from regraft.rewrite.laws.frequencies import Change, Count, Frequencies, total
 from regraft.rewrite.laws.matcher import Match
-from regraft.rewrite.laws.open_types import may_stretch
+from regraft.rewrite.laws.stretching import dropped_leaves, may_stretch
 
 
 @final
@@ -116,13 +113,9 @@ def _copied(side: Frequencies) -> list[Symbol]:
 
 
 def _dropped(left: Pattern, right: Pattern) -> list[Pattern]:
-    """The variables and arrays that the right side does without, if the left does arithmetic."""
-    parts = patterns_in(left)
-    uris = [each.label for each in parts if each.form == OPERATION]
-    if not any(is_op(uri) or has_trait(uri, Trait.ARITHMETIC) for uri in uris):
-        return []
-    kept = {each.symbol or each.text for each in patterns_in(right)}
-    return [x for x in parts if x.form in (VARIABLE, EXACT) and (x.symbol or x.text) not in kept]
+    """Those that matter here, which is only if the left side has an intrinsic of arithmetic."""
+    uris = [each.label for each in patterns_in(left) if each.form == OPERATION]
+    return dropped_leaves(left, right) if any(has_trait(x, Trait.ARITHMETIC) for x in uris) else []
 
 
 def _holds_array(leaf: Pattern, match: Match) -> bool:
@@ -189,7 +182,7 @@ class Conditions:
 
 
 REPEATS_WORK: Final = "{part} is in a local that is needed elsewhere, so work would be repeated"
-STRETCHES: Final = "{part} matched an array, which may stretch an operand of unknown size"
+STRETCHES: Final = "{part} matched an array, which may stretch an operand beside it"
 COPIED: Final = "{part} is bound to what may draw, and the law does not use it exactly once"
 _CALLED: Final = "{part} is {found}, which may draw, and would be called or read more or less often"
 
