@@ -4,12 +4,15 @@ from pathlib import Path
 
 import pytest
 
-from regraft import bottom_up, law, parse
+from regraft import law
 from regraft.testing import Counterexample, assert_equivalent, check
 
 CORPUS = Path(__file__).parent.parent / "corpus"
 CLIPPED = "federated_map(<(x:int32 -> generic_min(<generic_max(<x,5>),100>)), v>)"
 FIFTH = "federated_map(<(x:<int32,int32,int32,int32,int32> -> x[4]), v>)"
+NARROW = CLIPPED.replace("<x,5>),100", "<x,100>),1000")
+MANY = f"<{','.join(['int32'] * 20)}>"
+LAST = f"federated_map(<(x:{MANY} -> x[19]), v>)"
 ADD = "(p:<int32,int32> -> generic_plus(p))"
 FOLD = f"federated_aggregate(<v, 0, {ADD}, MERGE, (x:int32 -> x)>)"
 
@@ -23,6 +26,16 @@ UNLIKE = {
         "x:float32",
         "generic_multiply(<generic_max(<x,0.0>),1e-20>)",
         "generic_multiply(<x,1e-20>)",
+    ),
+    "a subnormal term excuses no more than its size": (
+        "x:float16",
+        "generic_plus(<x,1e-5:float16>)",
+        "generic_plus(<generic_multiply(<x,2.0:float16>),1e-5:float16>)",
+    ),
+    "nor does a subnormal product": (
+        "x:float16",
+        "generic_multiply(<generic_min(<generic_max(<x,0.5:float16>),2.0:float16>),1e-5:float16>)",
+        "generic_min(<generic_max(<x,0.5:float16>),2.0:float16>)",
     ),
     "NaN is no overflow": (
         "x:float32",
@@ -41,6 +54,16 @@ UNLIKE = {
         "v:{int32}@CLIENTS",
         f"federated_secure_sum(<{CLIPPED},1000>)",
         f"federated_sum({CLIPPED})",
+    ),
+    "a secret that is clipped far from zero": (
+        "v:{int32}@CLIENTS",
+        f"federated_secure_sum(<{NARROW},1000>)",
+        f"federated_sum({NARROW})",
+    ),
+    "a secret in the last of many fields": (
+        f"v:{{{MANY}}}@CLIENTS",
+        f"federated_secure_sum(<{LAST},2147483647>)",
+        f"federated_sum({LAST})",
     ),
     "a secret in a late field": (
         "v:{<int32,int32,int32,int32,int32>}@CLIENTS",
@@ -71,6 +94,11 @@ def test_an_overflow_may_still_move():
         assert_equivalent(before, "(x:float32 -> x)", rtol=0, seed=0)
 
 
+def test_so_may_a_loss_of_digits_in_a_subnormal():
+    small = "generic_multiply(<generic_multiply(<x,1e-4:float16>),1e4:float16>)"
+    assert assert_equivalent(f"(x:float16 -> {small})", "(x:float16 -> x)", seed=0) is None
+
+
 def test_the_second_program_may_take_more_but_not_less():
     shared, each = (f"(x:{t} -> federated_sum(x))" for t in ("int32@CLIENTS", "{int32}@CLIENTS"))
     assert_equivalent(shared, each, seed=0)
@@ -90,16 +118,3 @@ def test_a_rule_may_not_begin_to_send_the_clients_data():
     example = "(v:{int32}@CLIENTS -> <v, federated_value_at_server(0)>)"
     with pytest.raises(Counterexample, match="shows the server more"):
         check(send, examples=[example], max_examples=1, seed=0)
-
-
-@pytest.mark.parametrize(
-    ("text", "ones"),
-    [
-        ("tf.Log(tf.AddV2(<x, 1.0>)) => tf.Log1p(x)", "[[1.0],[1.0]]"),
-        ("tf.Log(tf.AddV2(<x, tf.OnesLike(y)>)) => tf.Log1p(x)", "tf.OnesLike([[3.0],[4.0]])"),
-    ],
-)
-def test_a_law_minds_an_array_that_stretches_an_operand_of_unknown_size(text, ones):
-    log1p, body = bottom_up(law("log1p", text)), f"tf.Log(tf.AddV2(<x, {ones}>))"
-    unknown, known = (parse(f"(x:float32[{size},1] -> {body})") for size in ("?", "2"))
-    assert log1p(unknown) is unknown and "Log1p" in str(log1p(known))

@@ -5,6 +5,7 @@ a secure sum it sees only the total, and of a secure selection nothing. It is sh
 now tell apart two inputs that it could not, or if it is sent what was sent only securely.
 """
 
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -26,9 +27,9 @@ EXPOSES = "shows the server more than it saw"
 _UPLOADS = uris_with(Trait.AGGREGATION) | uris_with(Trait.SELECT)
 _UPLOAD_BITS = sum({intrinsic_bit(uri) for uri in _UPLOADS})
 _SECURE_BITS = sum({intrinsic_bit(uri) for uri in _UPLOADS if has_trait(uri, Trait.SECURE)})
-_MOST_LEAVES = 12
+_MOST_LEAVES = 12  # That are changed one by one. Then all are changed at once.
 # The number in every item, and the step from it. Clipping or rounding may hide a small step.
-_BASES = ((1, 1), (30, 20))
+_BASES = ((1, 1), (30, 20), (0, 30_000))
 _MOST_MODULI = 3
 
 
@@ -165,7 +166,9 @@ def _neighbours(
     yield (base := uniform_input(parameter, number))
     for client, move in [(0, -step), (1, step), (1, -step), (0, step), *((0, m) for m in moduli)]:
         changed = _changed(base.argument, parameter, client, number + move)
-        for _, argument in zip(range(_MOST_LEAVES), changed, strict=False):
+        for index, argument in enumerate(itertools.islice(changed, _MOST_LEAVES + 1)):
+            if index == _MOST_LEAVES:
+                argument = _all_changed(base.argument, parameter, client, number + move)
             yield Input(argument, base.clients, base.number)
 
 
@@ -180,6 +183,21 @@ def _changed(value: Any, declared: Type | None, client: int | None, number: int)
         for part in _changed(value[index], declared.children()[0], None, number):
             yield [*value[:index], part, *value[index + 1 :]]
     elif client is None:
-        is_text = isinstance(value, bytes) or value.dtype == object
-        item = b"%d" % number if is_text else np.array(number).astype(value.dtype)
-        yield np.full(np.shape(value), item, object if is_text else value.dtype)[()]
+        yield _filled(value, number)
+
+
+def _all_changed(value: Any, declared: Type | None, client: int, number: int) -> Any:
+    if isinstance(declared, StructType):
+        fields = zip(value, declared.elements, strict=True)
+        return tuple(_all_changed(*field, client, number) for field in fields)
+    if is_per_client(declared):
+        return [_filled(each, number) if n == client else each for n, each in enumerate(value)]
+    return value
+
+
+def _filled(value: Any, number: int) -> Any:
+    if isinstance(value, tuple | list):
+        return type(value)(_filled(part, number) for part in value)
+    is_text = isinstance(value, bytes) or value.dtype == object
+    item = b"%d" % number if is_text else np.array(number).astype(value.dtype)
+    return np.full(np.shape(value), item, object if is_text else value.dtype)[()]

@@ -5,6 +5,7 @@ place. How far its result moves is what any other order of the same arithmetic m
 rewritten program has no say, or a rule could widen its own tolerance.
 """
 
+import itertools
 from typing import Any
 
 import ml_dtypes
@@ -144,7 +145,7 @@ class _Ranges(Probe):
     """Notes the floats whose square would be out of range, and those that are out of it."""
 
     def __init__(self, trial: Trial) -> None:
-        self.has_extreme_operand = self.has_left_the_range = False
+        self.has_extreme_operand = self.has_left_the_range = self.has_subnormal = False
         super().__init__(trial)
 
     def call(self, function: Primitive, argument: Any) -> Any:
@@ -154,15 +155,58 @@ class _Ranges(Probe):
             uri = function.uri if isinstance(function, Intrinsic) else None
             if uri in MULTIPLY_IN_ANY_ORDER and _has_complex_infinity(argument):
                 self.has_extreme_operand = self.has_left_the_range = True
+            self.has_subnormal |= any(x.any() for x in _subnormals_in((argument, result)))
             self.has_left_the_range |= _leaves_the_range(uri, argument, result)
         return result
+
+
+class _Flushed(Probe):
+    """Takes each subnormal float for `size` times the least normal one.
+
+    A backend may take it for zero, and one that already does is moved only by a size of one.
+    """
+
+    def __init__(self, trial: Trial, size: int) -> None:
+        self.size = size
+        super().__init__(trial)
+
+    def call(self, function: Primitive, argument: Any) -> Any:
+        if not _rounds(function):
+            return super().call(function, argument)
+        return self.flushed(super().call(function, self.flushed(argument)))
+
+    def flushed(self, value: Any) -> Any:
+        if isinstance(value, tuple | list):
+            return type(value)(map(self.flushed, value))
+        if not is_inexact(value):
+            return value
+        ((size, ends),), (is_subnormal,) = _floats_in(value), _subnormals_in(value)
+        with np.errstate(all="ignore"):
+            normal = value / size * (self.size * float(ends.tiny))
+            return np.where(is_subnormal, normal, value).astype(value.dtype)[()]
+
+
+def _subnormals_in(value: Any) -> list[Any]:
+    return [(size > 0) & (size < float(ends.tiny)) for size, ends in _floats_in(value)]
+
+
+def _is_for_subnormals(old: Probe, new: Probe, tolerance: Tolerance) -> bool:
+    """Whether they can move an item of the result as far as the two programs differ in it."""
+    pairs = tensor_pairs(old.result, new.result)
+    gaps = [np.where(close(a, b, tolerance), 0, gap(a, b)) for a, b in pairs or ()]
+    for probe, size in itertools.product((old, new), (0, 1)):
+        moves = tensor_pairs(probe.result, _Flushed(probe.trial, size).result)
+        if moves is None:
+            return True
+        for apart, move in zip(gaps, moves, strict=False):
+            if ((apart > 0) & (apart / _MARGIN <= gap(*move))).any():
+                return True
+    return False
 
 
 def _leaves_the_range(uri: str | None, argument: Any, result: Any) -> bool:
     """Whether an infinity or a zero comes of the size of the operands, and was not among them."""
     operands, results = _floats_in(argument), _floats_in(result)
-    if any(((size > 0) & (size < float(ends.tiny))).any() for size, ends in operands + results):
-        return True  # A backend may take such a number for zero.
     # A quotient of integers is a float, and would put the two lists out of step.
     is_by_item = uri in _ADDING or (uri in _SCALING and len(operands) == len(tensors_in(argument)))
     for index, (size, _) in enumerate(results):
@@ -206,4 +250,8 @@ def may_be_overflow(before: Trial, after: Trial, tolerance: Tolerance) -> bool:
         return False
     old = _Ranges(before)
     is_near = old.has_extreme_operand or bool(tolerance.rtol and _is_extreme(before.given.argument))
-    return is_near and (old.has_left_the_range or _Ranges(after).has_left_the_range)
+    if not is_near or old.has_left_the_range:
+        return is_near
+    new = _Ranges(after)
+    has_subnormal = old.has_subnormal or new.has_subnormal
+    return new.has_left_the_range or (has_subnormal and _is_for_subnormals(old, new, tolerance))
