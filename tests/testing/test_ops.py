@@ -9,7 +9,7 @@ import tensorflow as tf
 import regraft
 from benchmarks.slips.on_ops import FALSE, POOL, TRUE
 from regraft import bottom_up, law, parse, rule
-from regraft.ast import Call, Intrinsic, Literal, Struct, TensorType
+from regraft.ast import Call, Intrinsic, Literal, Selection, Struct, TensorType
 from regraft.ast.intrinsics.graph_ops import is_op
 from regraft.ast.types import types_in
 from regraft.errors import TypeMismatchError
@@ -177,15 +177,34 @@ def test_a_match_rule_four_ops_deep_needs_no_example(slip, monkeypatch):
         check(slip, seed=0)
 
 
-def test_a_law_that_cannot_fire_is_given_up_sooner_than_one_with_a_guard(monkeypatch):
-    def programs_tried(idle):
-        with pytest.raises(NeverFired) as caught:
-            check(idle, max_examples=10, seed=0)
-        return int(re.search(r"never fired on (\d+) programs", str(caught.value))[1])
+def test_a_law_whose_right_side_is_seldom_well_typed_is_not_given_up(monkeypatch):
+    monkeypatch.setattr("regraft.testing.checking.shrunk", lambda _, fault, examine: fault)
+    with pytest.raises(Counterexample):
+        check(law("l", "tf.Reshape(<x, s>) => tf.SpaceToDepth(<x, block_size=2>)"), seed=1)
 
-    monkeypatch.setattr("regraft.testing.search.fuzzer._TRIES_TO_FIRE", 400)
-    guarded = law("guarded", "tf.Neg(x) => x", where=lambda: False)
-    assert 3 * programs_tried(law("mistyped", "tf.Neg(x) => <x>")) < programs_tried(guarded)
+
+def test_a_match_rule_meets_an_op_with_several_outputs():
+    @rule("tf.ConcatV2")
+    def rejoin(node):
+        match node.argument:
+            case Struct([Call(Intrinsic("tf.Split"), Struct([a, x, *_])), b]) if a == b:
+                return x
+
+    @rule("tf.Neg")
+    def first_half(node):
+        match node.argument:
+            case Selection(Call(Intrinsic("tf.Split"))):
+                return node.argument
+
+    assert check(rejoin, max_examples=5, seed=0).rewritten == 5
+    with pytest.raises(Counterexample, match="changed the result"):
+        check(first_half, seed=0)
+
+
+def test_a_list_of_lists_is_no_operand(monkeypatch):
+    monkeypatch.setattr("regraft.testing.search.fuzzer._TRIES_TO_FIRE", 20)
+    with pytest.raises(NeverFired, match="No program could be built"):
+        check(law("l", "tf.Pack(<tf.Unpack(<x, num=3>)>) => x"), max_examples=5, seed=0)
 
 
 def test_a_right_match_rule_passes():
@@ -219,12 +238,25 @@ def test_the_test_to_paste_is_short_and_fails():
 
 @pytest.mark.parametrize(
     ("uri", "reason"),
-    [("tf.Matmul", "did you mean tf.MatMul"), ("tf.PrintV2", "no call of it is generated")],
+    [
+        ("tf.Matmul", "did you mean tf.MatMul"),
+        ("tf.PrintV2", "no call of it is generated"),
+        ("tf.IRFFT", "a bad input can crash"),
+    ],
 )
 def test_a_rule_on_an_op_that_is_not_generated_is_told_so(uri, reason, monkeypatch):
     monkeypatch.setattr("regraft.testing.search.fuzzer._TRIES_TO_FIRE", 20)
     with pytest.raises(NeverFired, match=reason):
         check(rule(uri)(lambda node: node.argument), max_examples=10, seed=0)
+
+
+@pytest.mark.parametrize(
+    "op", ["SplitV", "SobolSample", "SparseCrossV2", "StatelessRandomGetAlg", "Unpack"]
+)
+def test_a_rule_on_an_awkward_op_gets_a_verdict(op, monkeypatch):
+    monkeypatch.setattr("regraft.testing.search.fuzzer._TRIES_TO_FIRE", 80)
+    with pytest.raises(NeverFired):
+        check(rule(f"tf.{op}")(lambda node: None), max_examples=1, seed=0)
 
 
 def test_no_call_is_generated_of_an_op_that_reaches_files_or_python():

@@ -201,8 +201,11 @@ def inferred(graph: tf.Graph, node: NodeDef, inputs: Sequence[tf.Tensor]) -> lis
     """The outputs of a node in a graph that serves only to infer shapes."""
     _refuse_if_fatal(node, inputs)
     try:
-        return list(graph.create_op(node.op, inputs, attrs=dict(node.attr)).outputs)
-    except AssertionError:
+        outputs = graph.create_op(node.op, inputs, attrs=dict(node.attr)).outputs
+        for each in outputs:
+            each.shape  # noqa: B018  A negative size is refused only when it is read.
+        return list(outputs)
+    except (AssertionError, IndexError):
         raise TypeMismatchError("its lists of inputs must be of one length") from None
     except (ValueError, TypeError, tf.errors.OpError) as error:
         cause = re.sub(

@@ -48,7 +48,6 @@ from regraft.testing.search.variants import Variant, Variants, outline_of
 
 _TRIES_PER_EXAMPLE = 4
 _TRIES_TO_FIRE = 4000  # Since the rules last got further into their code. Ops get half.
-_SOONER_WITH_NO_GUARD = 8  # Such a law on ops mostly fires within 25 tries, if it ever does.
 _SLOW_TO_FIRE = 60
 _SMALL = 26  # Programs much larger than this are slow to run, and no better at finding faults.
 _LARGEST_LEAD = 150  # Of a larger example, only the parts where a rule was tried are mutated.
@@ -120,7 +119,6 @@ class Search:
         self._suspects = [each for each in self._aims if not _is_shipped(each)] or [*self._aims]
         self._hints = {source: aim.hints for source, aim in self._aims.items()}
         self._is_at_ops = all(self._aims[each].is_at_ops for each in self._suspects)
-        self._is_guarded = any(aim.is_guarded for aim in self._aims.values())
         # Dtypes, shapes and settings that suit some ops are seldom reached by mutation.
         self._share_of_new = 75 if self._is_at_ops else 20
         self._starts = {source: Starts(aim, choices) for source, aim in self._aims.items()}
@@ -151,10 +149,10 @@ class Search:
             pick = thorough if example.size <= _SMALL else usual
             if fault := self._try(example, pick, is_example=True):
                 return fault
-        summary = self.summary
+        summary, patience = self.summary, max(_TRIES_TO_FIRE // (1 + self._is_at_ops), wanted)
         tries = wanted * _TRIES_PER_EXAMPLE  # These count from the first firing.
         idle = 0
-        while summary.rewritten < wanted and idle < self._patience(wanted) and tries:
+        while summary.rewritten < wanted and idle < patience and tries:
             if self._is_time_for_a_variant(wanted):
                 fault = self._try_variant(self._variants.pop())
             else:
@@ -165,12 +163,6 @@ class Search:
             if fault is not None:
                 return fault
         return None
-
-    def _patience(self, wanted: int) -> int:
-        """How many tries in a row may come to nothing, until a first program has been compared."""
-        tries = max(_TRIES_TO_FIRE // (1 + self._is_at_ops), wanted)
-        is_hopeless = self._is_at_ops and not self._is_guarded and not self.summary.uncompared
-        return max(tries // _SOONER_WITH_NO_GUARD, 1) if is_hopeless else tries
 
     def _try_another(self) -> Fault | None:
         pick = self._several if self._queue else self._few

@@ -44,7 +44,6 @@ class Aim:
     files: frozenset[str]
     laws: list[LawStep]  # All the rules of the strategy that have patterns.
     ops: list[str]  # The URIs of the ops that its code or its patterns name.
-    is_guarded: bool  # Whether Python code, the rule's own or a guard, has a say in where it fires.
 
     @property
     def is_at_ops(self) -> bool:
@@ -91,8 +90,7 @@ def aim_at(rule: RuleStep, strategy: Step) -> Aim:
     ops = ops_among(each for each in (*found[::-1], *heads) if isinstance(each, str))
     if ops and (not rule.uris or not all(map(is_op, rule.uris))):
         hints = replace(hints, calls=tuple(ops), dtypes=hints.dtypes or ("float32",))
-    is_guarded = any(each is not None for each in (rule.function, *guards))
-    return Aim(rule, hints, targets, files, laws, ops, is_guarded)
+    return Aim(rule, hints, targets, files, laws, ops)
 
 
 def _ops(found: list[Any]) -> frozenset[str] | None:

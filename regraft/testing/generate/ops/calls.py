@@ -46,7 +46,7 @@ def op_call(uri: str, argument: Node | None) -> Node:
     call = _inferred(uri, tuple(outline))
     if isinstance(call, str):
         raise TypeMismatchError(call)
-    if argument is None:
+    if not parts:
         return call
     inputs = [node for name, node, _ in parts if name is None]
     kept = [(name, node) for name, node, _ in fields_of(uri, argument_of(call)) if name]

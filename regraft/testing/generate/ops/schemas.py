@@ -14,6 +14,17 @@ from regraft.caches import cache_facts
 from regraft.errors import RegraftError
 
 _RANDOM = ("Random", "TruncatedNormal", "Multinomial")
+# On inputs that shape inference accepts, the kernels of ops with these words in their names can
+# end the process, or never return.
+_FRAGILE = (
+    "RFFT",
+    "Poisson",
+    "BoostedTrees",
+    "LSTMBlockCell",
+    "PerChannelGradient",
+    "RandomIndexShuffle",
+)
+_FRAGILE_DTYPES = {("SplitV", "size_splits"): "int8"}
 
 
 @dataclass(frozen=True)
@@ -37,12 +48,13 @@ class Attribute:
 class Schema:
     inputs: tuple[Input, ...]
     attributes: dict[str, Attribute]
+    has_one_output: bool
 
 
 @cache_facts
 def schema_of(uri: str | None) -> Schema | None:
-    """None for what is no op, and for an op that has an effect, or needs more than tensors."""
-    if uri is None or not is_op(uri):
+    """None unless it is an op that only computes tensors from tensors, and can be run on any."""
+    if uri is None or not is_op(uri) or _is_fragile(uri):
         return None
     try:
         op: Any = graph_runtime().op_named(uri)
@@ -60,7 +72,8 @@ def schema_of(uri: str | None) -> Schema | None:
     )
     if has_effect or has_function or not gives_tensors or not all(x.dtypes for x in inputs):
         return None
-    return Schema(inputs, attributes)
+    first, *others = definition.output_arg
+    return Schema(inputs, attributes, not (others or first.number_attr or first.type_list_attr))
 
 
 def why_not_generated(uri: str) -> list[str]:
@@ -69,8 +82,14 @@ def why_not_generated(uri: str) -> list[str]:
         graph_runtime().op_named(uri)
     except RegraftError as error:
         return [str(error)]
-    reason = f"{uri} does more than compute tensors from tensors, so no call of it is generated."
-    return [] if schema_of(uri) else [reason]
+    reason = "does more than compute tensors from tensors"
+    if _is_fragile(uri):
+        reason = "has a kernel that a bad input can crash"
+    return [] if schema_of(uri) else [f"{uri} {reason}, so no call of it is generated."]
+
+
+def _is_fragile(uri: str) -> bool:
+    return any(word in uri for word in _FRAGILE)
 
 
 def _dtypes(numbers: Any) -> tuple[DType, ...]:
@@ -89,6 +108,8 @@ def _input(definition: Any, argument: Any) -> Input:
     group = argument.type_attr or argument.type_list_attr
     typed_by = [each for each in definition.attr if each.name == group]
     dtypes = _allowed_dtypes(typed_by[0]) if group else _dtypes([argument.type])
+    fragile = _FRAGILE_DTYPES.get((definition.name, argument.name))
+    dtypes = tuple(each for each in dtypes if each.name != fragile)
     is_index = all(each.kind in "iu" for each in dtypes) and not any(
         group and each.type_attr == group for each in definition.output_arg
     )

@@ -23,6 +23,7 @@ def ops_among(strings: Iterable[str]) -> list[str]:
 def sketch(choices: Choices, roots: Sequence[str], ops: Sequence[str]) -> str:
     """The text of a pattern: a call of one of `roots`, whose operands may be calls of `ops`."""
     operands: list[str] = []
+    several: set[str] = set()
     inner = [*ops, *[uri for uri in ops if uri not in roots] * 2]
     repeats, count = choices.one_of((0, 0, 50)), iter(range(1000))
 
@@ -40,6 +41,13 @@ def sketch(choices: Choices, roots: Sequence[str], ops: Sequence[str]) -> str:
         count = choices.one_of((2, 1, 2, 3)) if each.is_list else 1
         return [variable() if each.is_setting else operand(depth) for _ in range(count)]
 
+    def written(each: Input, items: list[str]) -> str:
+        """An op with several outputs gives a whole list, or one of them is selected."""
+        if each.is_list and items[0] in several and choices.chance(70):
+            return items[0]
+        tensors = [f"{x}[{choices.below(2)}]" if x in several else x for x in items]
+        return f"<{', '.join(tensors)}>" if each.is_list else tensors[0]
+
     def call(uri: str, depth: int, chain: Sequence[str] = ()) -> str:
         """One operand is a call of the first op of `chain`, on a call of the next, and so on."""
         schema = schema_of(uri)
@@ -48,14 +56,17 @@ def sketch(choices: Choices, roots: Sequence[str], ops: Sequence[str]) -> str:
         if chain and (places := [items for each, items in parts if not each.is_setting]):
             items = choices.one_of([places[0], *places])
             items[choices.below(len(items))] = call(chain[0], depth, chain[1:])
-        inputs = [f"<{', '.join(items)}>" if each.is_list else items[0] for each, items in parts]
+        inputs = [written(each, items) for each, items in parts]
         attributes = [
             f"{name}={variable()}"
             for name, each in schema.attributes.items()
             if each.is_required or choices.chance(min(35, 100 // len(schema.attributes)))
         ]
         fields = ", ".join(inputs + attributes)
-        return f"{uri}({fields})" if len(inputs) == 1 and not attributes else f"{uri}(<{fields}>)"
+        text = f"{uri}({fields})" if len(inputs) == 1 and not attributes else f"{uri}(<{fields}>)"
+        if not schema.has_one_output:
+            several.add(text)
+        return text
 
     root = choices.one_of(roots)
     others = [uri for uri in ops if uri != root]

@@ -53,7 +53,8 @@ class Sample:
     @property
     def dtype(self) -> DType:
         declared = self.tensor.node.type_signature
-        assert isinstance(declared, TensorType)
+        if not isinstance(declared, TensorType):
+            raise TypeMismatchError("no op takes a list of lists")
         return declared.dtype
 
     @property
