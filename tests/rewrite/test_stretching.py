@@ -9,6 +9,8 @@ pytest.importorskip("tensorflow")
 
 ONES = "tf.Mul(<x, tf.OnesLike(y)>) => x"
 LOG1P = "tf.Log(tf.AddV2(<x, 1.0>)) => tf.Log1p(x)"
+LOG1P_OF_ONES = "tf.Log(tf.AddV2(<x, tf.OnesLike(y)>)) => tf.Log1p(x)"
+PLUS_ONES = "tf.Log(tf.AddV2(<x, tf.OnesLike([[3.0],[4.0]])>))"
 SPREAD = "tf.Mul(<x, tf.BroadcastTo(<y, s>)>) => tf.Mul(<x, y>)"
 FOLD = "tf.MatMul(<tf.Transpose(<x, [1, 0]>), y>) => tf.MatMul(<x, y, transpose_a=True>)"
 
@@ -38,6 +40,7 @@ def instance(text, shapes, body=None):
             None,
         ),
         (LOG1P, ("[?,1]",), "tf.Log(tf.AddV2(<x, [[1.0],[1.0]]>))"),
+        (LOG1P_OF_ONES, ("[?,1]",), PLUS_ONES),
         (SPREAD, ("[?]", ""), "tf.Mul(<x, tf.BroadcastTo(<y, [3]>)>)"),
         ("tf.BatchMatMulV2(<x, tf.OnesLike(y)>) => x", ("[?,2,1]", "[?,1,1]"), None),
     ],
@@ -57,6 +60,7 @@ def test_it_is_refused(text, shapes, body):
         ("tf.Mul(<x, tf.OnesLike(x)>) => x", ("[?]",), None),
         (LOG1P, ("[2,1]",), "tf.Log(tf.AddV2(<x, [[1.0],[1.0]]>))"),
         (LOG1P, ("[?,1]",), None),
+        (LOG1P_OF_ONES, ("[2,1]",), PLUS_ONES),
         (SPREAD, ("[3]", ""), "tf.Mul(<x, tf.BroadcastTo(<y, [3]>)>)"),
         (FOLD, ("[?,4]", "[?,4]"), None),
         ("tf.Transpose(<tf.Transpose(<x, [1, 0]>), [1, 0]>) => x", ("[?,2]",), None),

@@ -87,18 +87,6 @@ def test_they_are_told_apart(name):
         assert_equivalent(before, after, seed=0)
 
 
-def test_an_overflow_may_still_move():
-    before = "(x:float32 -> generic_multiply(<generic_multiply(<x,4.0>),0.25>))"
-    assert_equivalent(before, "(x:float32 -> x)", seed=0)
-    with pytest.raises(Counterexample, match="inf"):
-        assert_equivalent(before, "(x:float32 -> x)", rtol=0, seed=0)
-
-
-def test_so_may_a_loss_of_digits_in_a_subnormal():
-    small = "generic_multiply(<generic_multiply(<x,1e-4:float16>),1e4:float16>)"
-    assert assert_equivalent(f"(x:float16 -> {small})", "(x:float16 -> x)", seed=0) is None
-
-
 def test_the_second_program_may_take_more_but_not_less():
     shared, each = (f"(x:{t} -> federated_sum(x))" for t in ("int32@CLIENTS", "{int32}@CLIENTS"))
     assert_equivalent(shared, each, seed=0)

@@ -1,6 +1,7 @@
 """How near two plain values are, item by item."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -60,6 +61,16 @@ def tensors_in(value: Any) -> list[Any]:
     if isinstance(value, tuple | list):
         return [tensor for part in value for tensor in tensors_in(part)]
     return [value] if isinstance(value, bytes | np.ndarray | np.generic) else []
+
+
+def map_leaves(change: Callable[[Any], Any], value: Any) -> Any:
+    if isinstance(value, tuple | list):
+        return type(value)(map_leaves(change, part) for part in value)
+    return change(value)
+
+
+def map_floats(change: Callable[[Any], Any], value: Any) -> Any:
+    return map_leaves(lambda leaf: change(leaf) if is_inexact(leaf) else leaf, value)
 
 
 def tensor_pairs(left: Any, right: Any) -> list[tuple[Any, Any]] | None:

@@ -19,11 +19,12 @@ from regraft.testing.oracle.associativity import merges_associate
 from regraft.testing.oracle.closeness import USUAL, Tolerance, agree, tensor_pairs
 from regraft.testing.oracle.inputs import Input as Input
 from regraft.testing.oracle.meanings import grouped
+from regraft.testing.oracle.overflow import why_out_of_range
 from regraft.testing.oracle.probes import Difference as Difference
 from regraft.testing.oracle.probes import Graphs as Graphs
 from regraft.testing.oracle.probes import Inconclusive as Inconclusive
 from regraft.testing.oracle.probes import Probe, Trial, Unrunnable
-from regraft.testing.oracle.rounding import is_rounding, may_be_overflow
+from regraft.testing.oracle.rounding import beyond_rounding, is_rounding
 
 _MOST_DRAWS = 32  # That are paired off one by one. Each costs one more evaluation.
 _EVERY_DRAW = range(1 << 30)
@@ -67,11 +68,15 @@ def is_result_of(program: Node, given: Input, value: Any, groups: int = 1) -> bo
 
 
 def _matches(old: Probe, new: Probe, tolerance: Tolerance) -> bool:
-    if agree(old.result, new.result, tolerance) or is_rounding(old, new.result, tolerance):
+    if agree(old.result, new.result, tolerance):
+        return True
+    gaps = beyond_rounding(old, new.result, tolerance)
+    if gaps.are_closed():
         return True
     # On a user's own input an overflow is the wrong answer that they came with.
-    if old.trial.given.number is not None and may_be_overflow(old.trial, new.trial, tolerance):
-        raise Inconclusive("a float overflows or underflows")
+    is_generated = old.trial.given.number is not None
+    if is_generated and (reason := why_out_of_range(old.trial, new.trial, gaps, tolerance)):
+        raise reason
     return False
 
 

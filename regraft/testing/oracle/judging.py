@@ -34,7 +34,15 @@ from regraft.testing.oracle.inputs import (
 )
 from regraft.testing.oracle.meanings import MEANINGS
 from regraft.testing.oracle.privacy import EXPOSES, exposure
-from regraft.testing.oracle.probes import Difference, Graphs, Inconclusive, Probe, Trial, Unrunnable
+from regraft.testing.oracle.probes import (
+    Difference,
+    Graphs,
+    Inconclusive,
+    Probe,
+    Trial,
+    Undecided,
+    Unrunnable,
+)
 
 Assumption = Callable[[Any], object]
 
@@ -119,6 +127,9 @@ class Judge:
             if found is not None:
                 return found
             is_compared = is_compared or any(given is each for each in telling)
+        for doubt in reasons:
+            if isinstance(doubt, Undecided):
+                raise doubt
         if reasons and not is_compared:
             raise next((each for each in reasons if not isinstance(each, Unrunnable)), reasons[0])
         return None

@@ -18,7 +18,7 @@ from regraft.ast.types import is_per_client
 from regraft.ast.values.containers import present_value
 from regraft.ast.walking.access import holds
 from regraft.rewrite import walk
-from regraft.testing.oracle.closeness import fingerprint, tensors_in
+from regraft.testing.oracle.closeness import fingerprint, map_leaves, tensors_in
 from regraft.testing.oracle.inputs import Input, uniform_input
 from regraft.testing.oracle.probes import Difference, Graphs, Primitive, Probe, Trial
 
@@ -166,9 +166,10 @@ def _neighbours(
     yield (base := uniform_input(parameter, number))
     for client, move in [(0, -step), (1, step), (1, -step), (0, step), *((0, m) for m in moduli)]:
         changed = _changed(base.argument, parameter, client, number + move)
-        for index, argument in enumerate(itertools.islice(changed, _MOST_LEAVES + 1)):
-            if index == _MOST_LEAVES:
-                argument = _all_changed(base.argument, parameter, client, number + move)
+        for argument in itertools.islice(changed, _MOST_LEAVES):
+            yield Input(argument, base.clients, base.number)
+        if next(changed, None) is not None:
+            argument = _all_changed(base.argument, parameter, client, number + move)
             yield Input(argument, base.clients, base.number)
 
 
@@ -196,8 +197,9 @@ def _all_changed(value: Any, declared: Type | None, client: int, number: int) ->
 
 
 def _filled(value: Any, number: int) -> Any:
-    if isinstance(value, tuple | list):
-        return type(value)(_filled(part, number) for part in value)
-    is_text = isinstance(value, bytes) or value.dtype == object
-    item = b"%d" % number if is_text else np.array(number).astype(value.dtype)
-    return np.full(np.shape(value), item, object if is_text else value.dtype)[()]
+    def filled(tensor: Any) -> Any:
+        is_text = isinstance(tensor, bytes) or tensor.dtype == object
+        item = b"%d" % number if is_text else np.array(number).astype(tensor.dtype)
+        return np.full(np.shape(tensor), item, object if is_text else tensor.dtype)[()]
+
+    return map_leaves(filled, value)

@@ -36,6 +36,10 @@ class Unrunnable(Inconclusive):
     """The original program has no result to compare with."""
 
 
+class Undecided(Inconclusive):
+    """They differ on an ordinary input, perhaps rightly. To agree on others does not settle it."""
+
+
 @dataclass(frozen=True)
 class Difference:
     """`problem` completes the sentence "the rule ...". A result may be the error that it met.

@@ -26,7 +26,7 @@ from regraft.caches import cache_facts
 from regraft.errors import ExecutionError, RegraftError, TypeMismatchError
 from regraft.rewrite.engine.steps import called_uri
 from regraft.rewrite.transforms.to_graph import has_ops
-from regraft.testing.generate.ops.schemas import schema_of
+from regraft.testing.generate.ops.schemas import schema_of, why_no_schema
 
 READS_SHAPES = frozenset({"tf.Shape", "tf.ShapeN", "tf.Size", "tf.Rank"})
 
@@ -73,7 +73,7 @@ def fields_of(uri: str, argument: Node | None) -> list[tuple[str | None, Node, b
     """Each input and attribute: its name if it is an attribute, and whether it is a setting."""
     schema = schema_of(uri)
     if schema is None:
-        raise TypeMismatchError(f"{uri} does more than compute tensors from tensors")
+        raise TypeMismatchError(why_no_schema(uri))
     if argument is None:
         return []
     fields = list(argument.items()) if isinstance(argument, Struct) else [(None, argument)]

@@ -82,10 +82,13 @@ def why_not_generated(uri: str) -> list[str]:
         graph_runtime().op_named(uri)
     except RegraftError as error:
         return [str(error)]
-    reason = "does more than compute tensors from tensors"
+    return [] if schema_of(uri) else [f"{why_no_schema(uri)}, so no call of it is generated."]
+
+
+def why_no_schema(uri: str) -> str:
     if _is_fragile(uri):
-        reason = "has a kernel that a bad input can crash"
-    return [] if schema_of(uri) else [f"{uri} {reason}, so no call of it is generated."]
+        return f"{uri} has a kernel that a bad input can crash"
+    return f"{uri} does more than compute tensors from tensors"
 
 
 def _is_fragile(uri: str) -> bool:
