@@ -12,6 +12,8 @@ LOG1P = "tf.Log(tf.AddV2(<x, 1.0>)) => tf.Log1p(x)"
 LOG1P_OF_ONES = "tf.Log(tf.AddV2(<x, tf.OnesLike(y)>)) => tf.Log1p(x)"
 PLUS_ONES = "tf.Log(tf.AddV2(<x, tf.OnesLike([[3.0],[4.0]])>))"
 SPREAD = "tf.Mul(<x, tf.BroadcastTo(<y, s>)>) => tf.Mul(<x, y>)"
+FILL = "tf.Mul(<x, tf.Fill(<tf.Shape(y), c>)>) => tf.Mul(<x, c>)"
+FILLED = "tf.Mul(<x, tf.Fill(<tf.Shape(y), 5.0>)>)"
 FOLD = "tf.MatMul(<tf.Transpose(<x, [1, 0]>), y>) => tf.MatMul(<x, y, transpose_a=True>)"
 
 
@@ -43,6 +45,34 @@ def instance(text, shapes, body=None):
         (LOG1P_OF_ONES, ("[?,1]",), PLUS_ONES),
         (SPREAD, ("[?]", ""), "tf.Mul(<x, tf.BroadcastTo(<y, [3]>)>)"),
         ("tf.BatchMatMulV2(<x, tf.OnesLike(y)>) => x", ("[?,2,1]", "[?,1,1]"), None),
+        (FILL, ("[?]", "[?]"), FILLED),
+        (SPREAD, ("[1]", ""), "tf.Mul(<x, tf.BroadcastTo(<y, [3]>)>)"),
+        (
+            "tf.AddV2(<x, tf.Tile(<y, m>)>) => tf.AddV2(<x, y>)",
+            ("[?]", "[1]"),
+            "tf.AddV2(<x, tf.Tile(<y, tf.Shape(tf.Unique(x)[0])>)>)",
+        ),
+        (
+            "tf.Mul(<x, tf.Neg(tf.Mul(<tf.Fill(<tf.Shape(y), c>), -1.0>))>) => tf.Mul(<x, c>)",
+            ("[?]", "[?]"),
+            "tf.Mul(<x, tf.Neg(tf.Mul(<tf.Fill(<tf.Shape(y), 5.0>), -1.0>))>)",
+        ),
+        (
+            "tf.Sum(<tf.Mul(<tf.BroadcastTo(<x, [3]>), tf.BroadcastTo(<y, [3]>)>), 0>)"
+            " => tf.Sum(<tf.Mul(<x, y>), 0>)",
+            ("[1]", "[1]"),
+            None,
+        ),
+        (
+            "tf.AddV2(<x, tf.Mul(<y, -1.0>)>) => tf.Sub(<x, y>)",
+            ("[?]", "[1]"),
+            "tf.AddV2(<x, tf.Mul(<y, [-1.0, -1.0]>)>)",
+        ),
+        (
+            "tf.SoftmaxCrossEntropyWithLogits(<x, tf.ZerosLike(y)>)[1] => tf.Softmax(x)",
+            ("[?,2]", "[?,2]"),
+            None,
+        ),
     ],
 )
 def test_it_is_refused(text, shapes, body):
@@ -62,6 +92,17 @@ def test_it_is_refused(text, shapes, body):
         (LOG1P, ("[?,1]",), None),
         (LOG1P_OF_ONES, ("[2,1]",), PLUS_ONES),
         (SPREAD, ("[3]", ""), "tf.Mul(<x, tf.BroadcastTo(<y, [3]>)>)"),
+        (SPREAD, ("[1,3]", "[2,1]"), "tf.Mul(<x, tf.BroadcastTo(<y, [2, 3]>)>)"),
+        (FILL, ("[3]", "[?]"), FILLED),
+        ("tf.Mul(<x, tf.Fill(<tf.Shape(x), 1.0>)>) => x", ("[?]",), None),
+        ("tf.AddV2(<x, tf.Mul(<y, -1.0>)>) => tf.Sub(<x, y>)", ("[?,4]", "[8,4]"), None),
+        ("tf.Mul(<x, tf.RealDiv(<1.0, y>)>) => tf.RealDiv(<x, y>)", ("[?,?]", "[4]"), None),
+        ("tf.RealDiv(<x, tf.Pow(<y, 0.5>)>) => tf.Mul(<x, tf.Rsqrt(y)>)", ("[?]", "[4]"), None),
+        (
+            "tf.AddV2(<tf.Mul(<x, 2.0>), tf.Mul(<y, 2.0>)>) => tf.Mul(<tf.AddV2(<x, y>), 2.0>)",
+            ("[?,4]", "[8,4]"),
+            None,
+        ),
         (FOLD, ("[?,4]", "[?,4]"), None),
         ("tf.Transpose(<tf.Transpose(<x, [1, 0]>), [1, 0]>) => x", ("[?,2]",), None),
         (

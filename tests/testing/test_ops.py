@@ -201,6 +201,22 @@ def test_a_match_rule_meets_an_op_with_several_outputs():
         check(first_half, seed=0)
 
 
+def test_a_later_output_is_selected_too():
+    @rule("tf.Neg")
+    def third_part(node):
+        match node.argument:
+            case Selection(Call(Intrinsic("tf.Split"))) as part if part.index == 2:
+                return part
+
+    with pytest.raises(Counterexample, match="changed the result"):
+        check(third_part, seed=0)
+
+
+def test_no_call_is_generated_that_has_no_output():
+    assert has_sound_ops(parse("(x:float32[1,2] -> tf.Unpack(<x, num=1>))"))
+    assert not has_sound_ops(parse("(x:float32[0,2] -> tf.Unpack(<x, num=0>))"))
+
+
 def test_a_list_of_lists_is_no_operand(monkeypatch):
     monkeypatch.setattr("regraft.testing.search.fuzzer._TRIES_TO_FIRE", 20)
     with pytest.raises(NeverFired, match="No program could be built"):

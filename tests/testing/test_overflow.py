@@ -63,6 +63,64 @@ def test_a_mask_that_always_underflows_lets_no_wrong_rewrite_pass():
         assert_equivalent(before, wrong, rtol=0, seed=0)
 
 
+MASKED = "tf.Softmax(tf.AddV2(<tf.Tanh(x), [0.0, 0.0, -1e30]>))"
+CHOSEN = f"tf.GatherNd(<x, tf.Where(tf.Greater(<{MASKED}, 0.0>))>)"
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (CHOSEN, f"tf.Neg({CHOSEN})"),
+        (CHOSEN, f"tf.Minimum(<{CHOSEN}, 100.0>)"),
+        (f"tf.Sum(<tf.Log({MASKED}), 0>)", f"tf.Sum(<{MASKED}, 0>)"),
+        (plus(times(1e30, 1e30), "x"), "x"),
+    ],
+)
+def test_an_excuse_for_most_inputs_or_of_no_known_size_is_no_pass(before, after):
+    pytest.importorskip("tensorflow")
+    shape = "[3]" if "tf." in before else ""
+    with pytest.raises(InvalidValueError, match="cannot compare"):
+        assert_equivalent(*(f"(x:float32{shape} -> {each})" for each in (before, after)), seed=0)
+
+
+def test_a_pole_beside_an_underflow_is_no_overflow():
+    pytest.importorskip("tensorflow")
+    weights = MASKED.replace("1e30", "1e9")
+    before, after = (f"(x:float32[3] -> <{weights}, {x}>)" for x in ("tf.Exp(tf.Log(x))", "x"))
+    with pytest.raises(Counterexample):
+        assert_equivalent(before, after, seed=0, assume=lambda x: np.isfinite(x) & (x != 0))
+
+
+@pytest.mark.parametrize(
+    ("parameter", "fragile", "stable"),
+    [
+        ("float32", "tf.Log1p(tf.Exp(x))", "tf.Softplus(x)"),
+        (
+            "float16[64,64]",
+            "tf.Mul(<tf.MatMul(<x, x>), 0.125:float16>)",
+            "tf.MatMul(<tf.Mul(<x, 0.125:float16>), x>)",
+        ),
+        (
+            "float16",
+            "tf.Mul(<tf.Pow(<x, 3.0:float16>), 0.01:float16>)",
+            "tf.Mul(<tf.Square(x), tf.Mul(<x, 0.01:float16>)>)",
+        ),
+    ],
+)
+def test_an_op_may_overflow_on_ordinary_operands_and_be_spared_that(parameter, fragile, stable):
+    pytest.importorskip("tensorflow")
+    before, after = (f"(x:{parameter} -> {each})" for each in (fragile, stable))
+    assert assert_equivalent(before, after, seed=0) is None
+
+
+def test_but_a_rewrite_may_not_bring_such_an_overflow_in():
+    pytest.importorskip("tensorflow")
+    with pytest.raises(Counterexample, match="inf"):
+        assert_equivalent(
+            "(x:float32 -> tf.Softplus(x))", "(x:float32 -> tf.Log1p(tf.Exp(x)))", seed=0
+        )
+
+
 IDENTITIES = [
     lambda a, b, c: (times(times(a, b), c), times(a, times(b, c))),
     lambda a, b, c: (plus(plus(a, b), c), plus(a, plus(b, c))),

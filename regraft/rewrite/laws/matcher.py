@@ -171,7 +171,7 @@ class Match:
             self.stretching, self.has_unknown_sizes = self.stretching or self.array, True
         if self.losses is not None and pattern in self.losses and self.stretching is None:
             parameter = signature_of(children[0]).parameter
-            self.stretching = stretching_operand(self.losses[pattern], parameter)
+            self.stretching = stretching_operand(self.losses[pattern], parameter, self.term)
         return True
 
     def _defined(self, reference: Node, used_once: bool) -> Node:

@@ -1,10 +1,13 @@
 """Where broadcasting would make a law change a shape, as `[1] + [0,0]` is `[1,1]` and not `[1]`."""
 
+from collections.abc import Callable
+from enum import IntEnum
 from itertools import zip_longest
 from typing import NamedTuple
 
 from regraft.ast.intrinsics.definitions import Trait, has_trait
 from regraft.ast.intrinsics.graph_ops import PREFIX
+from regraft.ast.nodes import Node
 from regraft.ast.types import StructType, TensorType, Type, types_in
 from regraft.rewrite.engine.patterns import (
     BOUND,
@@ -15,6 +18,7 @@ from regraft.rewrite.engine.patterns import (
     STRUCT,
     VARIABLE,
     Pattern,
+    Symbol,
     patterns_in,
 )
 
@@ -24,8 +28,8 @@ _BY_ITEM = """
     Add AddV2 Atan2 BitwiseAnd BitwiseOr BitwiseXor Complex Div DivNoNan Equal FloorDiv FloorMod
     Greater GreaterEqual Igamma IgammaGradA Igammac LeftShift Less LessEqual LogicalAnd LogicalOr
     Maximum Minimum Mod Mul MulNoNan NextAfter NotEqual Polygamma Pow RandomGammaGrad RealDiv
-    RightShift SelectV2 SquaredDifference Sub Substr TruncateDiv TruncateMod Xdivy Xlog1py Xlogy
-    Zeta
+    RightShift SelectV2 SoftmaxCrossEntropyWithLogits SquaredDifference Sub Substr TruncateDiv
+    TruncateMod Xdivy Xlog1py Xlogy Zeta
 """
 _BY_MATRIX = "BandedTriangularSolve BatchMatMulV2 BatchMatMulV3 MatrixTriangularSolve"
 # The ops that broadcast, each with how many of the last axes take no part in that.
@@ -34,6 +38,17 @@ _BROADCASTING = {
     for names, axes in ((_BY_ITEM, 0), (_BY_MATRIX, 2))
     for name in names.split()
 }
+# The ops that repeat a tensor, each with the positions of that tensor and of the sizes.
+_SPREADING = {PREFIX + "BroadcastTo": (0, 1), PREFIX + "Fill": (1, 0), PREFIX + "Tile": (0, 1)}
+
+
+class _Extent(IntEnum):
+    """How much of what gives a term its shape is missing from the right side."""
+
+    NONE = 0
+    SOME = 1
+    SPREAD = 2  # The sizes to which a tensor is repeated.
+    WHOLE = 3
 
 
 class Loss(NamedTuple):
@@ -41,7 +56,8 @@ class Loss(NamedTuple):
 
     position: int
     operand: Pattern
-    is_whole: bool
+    extent: _Extent
+    source: Symbol | None  # The variable that the operand repeats.
     fixed_axes: int
 
 
@@ -65,33 +81,67 @@ def losses(left: Pattern, right: Pattern | None) -> dict[Pattern, list[Loss]]:
     dropped = [] if right is None else dropped_leaves(left, right)
     found: dict[Pattern, list[Loss]] = {}
     for call in patterns_in(left):
-        if call.form != CALL or call.parts[0].form != OPERATION or call.parts[-1].form != STRUCT:
-            continue
-        axes = _BROADCASTING.get(call.parts[0].label)
-        for position, operand in enumerate(call.parts[-1].parts if axes is not None else ()):
-            is_lost = [
-                each.form == CONSTANT or each in dropped
-                for each in patterns_in(operand)
-                if each.form in (VARIABLE, EXACT, CONSTANT, BOUND)
-            ]
-            if any(is_lost):
-                found.setdefault(call, []).append(Loss(position, operand, all(is_lost), axes or 0))
+        uri, inputs = _called(call)
+        for position, operand in enumerate(inputs if uri in _BROADCASTING else ()):
+            if extent := _extent(operand, dropped):
+                loss = Loss(position, operand, extent, _source(operand), _BROADCASTING[uri])
+                found.setdefault(call, []).append(loss)
     return found
 
 
-def stretching_operand(lost: list[Loss], parameter: Type | None) -> Pattern | None:
-    """One that may give the op's result a size that the operands which are kept would not."""
+def _called(call: Pattern) -> tuple[str, list[Pattern]]:
+    """The operation and its inputs, without attributes, if they are written out."""
+    if call.form != CALL or call.parts[0].form != OPERATION or call.parts[-1].form != STRUCT:
+        return "", []
+    fields = zip_longest(call.parts[-1].parts, call.parts[-1].label or ())
+    return call.parts[0].label, [part for part, name in fields if name is None]
+
+
+def _extent(term: Pattern, dropped: list[Pattern]) -> _Extent:
+    leaves = (each for each in patterns_in(term) if each.form in (VARIABLE, EXACT, CONSTANT, BOUND))
+    is_lost = [each.form == CONSTANT or each in dropped for each in leaves]
+    if not any(is_lost):
+        return _Extent.NONE
+    if all(is_lost):
+        return _Extent.WHOLE
+    uri, inputs = _called(term)
+    extents = [_extent(each, dropped) for each in inputs]
+    kept = [each for each in extents if each != _Extent.WHOLE]
+    if _BROADCASTING.get(uri) == 0 and kept:  # What stretches inside this call is refused there.
+        return kept[0] if len(kept) == 1 else min(max(kept), _Extent.SOME)
+    if uri in _SPREADING and len(inputs) == 2 and extents[_SPREADING[uri][1]]:
+        return _Extent.SPREAD
+    parts = [_extent(each, dropped) for each in term.parts]
+    return max(_Extent.SOME if each == _Extent.WHOLE else each for each in parts)
+
+
+def _source(term: Pattern) -> Symbol | None:
+    uri, inputs = _called(term)
+    return inputs[_SPREADING[uri][0]].symbol if uri in _SPREADING and len(inputs) == 2 else None
+
+
+def stretching_operand(
+    lost: list[Loss], parameter: Type | None, term: Callable[[Symbol], Node]
+) -> Pattern | None:
+    """One that may give the op's result a size that what is kept would not."""
     assert isinstance(parameter, StructType)
-    gone = {each.position for each in lost if each.is_whole}
-    shapes = {
-        position: field.shape and field.shape[: len(field.shape) - lost[0].fixed_axes]
-        for position, field in enumerate(parameter.elements)
-        if isinstance(field, TensorType) and parameter.names[position] is None
-    }
+
+    def shape_of(declared: Type) -> _Shape | None:
+        shape = declared.shape if isinstance(declared, TensorType) else ()
+        return shape and shape[: len(shape) - lost[0].fixed_axes]
+
+    shapes = {n: shape_of(x) for n, x in enumerate(parameter) if parameter.names[n] is None}
+    kept = dict(shapes)
     for loss in lost:
-        others = [x for n, x in shapes.items() if n != loss.position and n not in gone]
-        test = _may_outgrow if loss.is_whole else _may_settle
-        if others and test(shapes.get(loss.position, ()), others):
+        if loss.extent == _Extent.WHOLE:
+            kept.pop(loss.position, None)
+        elif loss.extent == _Extent.SPREAD:
+            kept[loss.position] = shape_of(term(loss.source).type_signature) if loss.source else ()
+    for loss in lost:
+        others = [shape for position, shape in kept.items() if position != loss.position]
+        own = [kept[loss.position]] if loss.extent == _Extent.SPREAD else []
+        test = _may_settle if loss.extent == _Extent.SOME else _may_outgrow
+        if others and test(shapes.get(loss.position, ()), others + own):
             return loss.operand
     return None
 

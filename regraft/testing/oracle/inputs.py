@@ -229,6 +229,13 @@ def uniform_input(parameter: Type | None, number: int) -> Input:
     return Input(parameter and plain_value(Seeded(0), parameter, 2, item, [2]), 2, 0)
 
 
+def varied_input(parameter: Type | None, seed: int, size: int) -> Input:
+    """Two clients, random items, and `size` for each size or length that the type leaves open."""
+    choices = Seeded(f"{seed} {size}")
+    item = mixed_items(choices, 0)
+    return Input(parameter and plain_value(choices, parameter, 2, item, [size]), 2, 0)
+
+
 def counting_values(declared: Type, count: int) -> list[Any]:
     item = _counting()
     return [plain_value(Seeded(0), declared, 0, item, [2]) for _ in range(count)]

@@ -36,6 +36,7 @@ from regraft.testing.oracle.meanings import MEANINGS
 from regraft.testing.oracle.privacy import EXPOSES, exposure
 from regraft.testing.oracle.probes import (
     Difference,
+    Excused,
     Graphs,
     Inconclusive,
     Probe,
@@ -130,6 +131,9 @@ class Judge:
         for doubt in reasons:
             if isinstance(doubt, Undecided):
                 raise doubt
+        excused = [each for each in reasons if isinstance(each, Excused)]
+        if len(excused) > len(inputs) - len(reasons):
+            raise Inconclusive(f"the results differ on most inputs, perhaps since {excused[0]}")
         if reasons and not is_compared:
             raise next((each for each in reasons if not isinstance(each, Unrunnable)), reasons[0])
         return None

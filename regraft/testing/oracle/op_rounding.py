@@ -38,6 +38,14 @@ SIGN_THEIR_ZEROS = _uris(_MOVING, _EXACT, _ARITHMETIC)
 
 MULTIPLY_IN_ANY_ORDER = _uris("BatchMatMul BatchMatMulV2 BatchMatMulV3 Cumprod Einsum MatMul Prod")
 
+GROW = MULTIPLY_IN_ANY_ORDER | _uris(
+    "AddN Conv2D Cosh Cumsum DepthwiseConv2dNative Exp Expm1 L2Loss Pow Sinh Sum"
+)
+"""These can overflow though no operand is near the end of its range."""
+
+NEVER_OVERFLOW = _uris("Acos Acosh Asin Atanh Log Log1p Rsqrt Sqrt")
+"""An infinity or a NaN from one of these is a pole, or outside its domain."""
+
 
 def is_undefined_cast(uri: str | None, argument: Any, result: Any) -> bool:
     """Of a float to an integer that cannot hold it. One kernel gives different answers for that."""

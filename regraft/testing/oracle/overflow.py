@@ -21,8 +21,8 @@ from regraft.testing.oracle.closeness import (
     tensor_pairs,
     tensors_in,
 )
-from regraft.testing.oracle.op_rounding import MULTIPLY_IN_ANY_ORDER
-from regraft.testing.oracle.probes import Inconclusive, Primitive, Probe, Trial, Undecided
+from regraft.testing.oracle.op_rounding import GROW, MULTIPLY_IN_ANY_ORDER, NEVER_OVERFLOW
+from regraft.testing.oracle.probes import Excused, Inconclusive, Primitive, Probe, Trial, Undecided
 from regraft.testing.oracle.rounding import Gaps, may_round
 
 _REASON = "a float overflows or underflows"
@@ -45,32 +45,37 @@ def why_out_of_range(
     if tolerance.rtol == 0:
         return None
     old, argument = _Ranges(before), before.given.argument
-    if not old.has_extreme_operand and not (tolerance.rtol and _is_extreme(argument)):
+    is_extreme = old.has_extreme_operand or bool(tolerance.rtol and _is_extreme(argument))
+    if not is_extreme and not old.has_grown:
         return None
+    is_ordinary = _is_finite(argument) and not _is_extreme(argument)
     probes = [each for each in (old, _Ranges(after)) if each.is_out_of_range]
+    is_unbounded = is_extreme and any(each.is_unbounded for each in probes)
     for seed, probe in itertools.product(range(_MOVES), probes):
         moves = tensor_pairs(probe.result, _Moved(probe.trial, seed).result)
-        if moves is not None:
-            gaps.allow(moves)
-        if moves is None or gaps.are_closed():
-            return Inconclusive(_REASON)
-    if not any(each.is_unbounded for each in probes):
+        if moves is None:  # It decides a shape, or whether the program fails.
+            is_unbounded = True
+            continue
+        gaps.allow(moves)
+        if gaps.are_closed():
+            return (Excused if is_ordinary else Inconclusive)(_REASON)
+    if not is_unbounded:
         return None
-    if _is_extreme(argument) or not _is_finite(argument):
+    if not is_ordinary:
         return Inconclusive(_REASON)
-    return Undecided(
-        f"the results differ on an ordinary input, perhaps only since {_REASON} inside a call"
-    )
+    return Undecided(f"the results differ on an ordinary input, perhaps only since {_REASON}")
 
 
 class _Ranges(Probe):
     """Notes the floats whose square would be out of range, and those that are out of it.
 
     The error `is_unbounded` if that happens in a call of several steps, which may magnify it.
+    It `has_grown` if an op overflows from operands of any size.
     """
 
     def __init__(self, trial: Trial) -> None:
-        self.has_extreme_operand = self.is_out_of_range = self.is_unbounded = False
+        self.has_extreme_operand = self.has_grown = False
+        self.is_out_of_range = self.is_unbounded = False
         super().__init__(trial)
 
     def call(self, function: Primitive, argument: Any) -> Any:
@@ -82,6 +87,7 @@ class _Ranges(Probe):
         has_left = is_open or any(each.any() for each in _lost_items(uri, argument, result))
         is_one_step = uri in _ONE_STEP and not any(map(np.iscomplexobj, _floats_in(both)))
         self.has_extreme_operand |= is_open or _is_extreme(argument)
+        self.has_grown |= has_left and _has_grown(uri, argument, result)
         self.is_out_of_range |= has_left or any(_is_subnormal(x).any() for x in _floats_in(both))
         self.is_unbounded |= has_left and not is_one_step
         return result
@@ -118,6 +124,8 @@ class _Moved(Probe):
 def _lost_items(uri: str | None, argument: Any, result: Any) -> list[Any]:
     """In each tensor of floats, the infinities and zeros that come of the size of the operands."""
     operands, results = (list(map(magnitude, _floats_in(each))) for each in (argument, result))
+    if uri in NEVER_OVERFLOW:
+        return [np.zeros(np.shape(size), bool) for size in results]
     # A quotient of integers is a float, and would put the two lists out of step.
     is_by_item = uri in _ADDING or (uri in _SCALING and len(operands) == len(tensors_in(argument)))
     if not is_by_item and not _is_extreme(argument):
@@ -130,6 +138,13 @@ def _lost_items(uri: str | None, argument: Any, result: Any) -> list[Any]:
             is_out = is_out & (each < np.inf) & ((each > 0) | (uri in _ADDING))
         lost.append(is_out)
     return lost
+
+
+def _has_grown(uri: str | None, argument: Any, result: Any) -> bool:
+    if uri not in GROW:
+        return False
+    is_pole = argument[0] == 0 if uri == "tf.Pow" else False
+    return bool(np.any((magnitude(result) == np.inf) & np.logical_not(is_pole)))
 
 
 def _uri_of(function: Primitive) -> str | None:

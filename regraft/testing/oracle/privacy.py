@@ -6,6 +6,7 @@ now tell apart two inputs that it could not, or if it is sent what was sent only
 """
 
 import itertools
+from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -19,7 +20,7 @@ from regraft.ast.values.containers import present_value
 from regraft.ast.walking.access import holds
 from regraft.rewrite import walk
 from regraft.testing.oracle.closeness import fingerprint, map_leaves, tensors_in
-from regraft.testing.oracle.inputs import Input, uniform_input
+from regraft.testing.oracle.inputs import Input, uniform_input, varied_input
 from regraft.testing.oracle.probes import Difference, Graphs, Primitive, Probe, Trial
 
 EXPOSES = "shows the server more than it saw"
@@ -31,6 +32,8 @@ _MOST_LEAVES = 12  # That are changed one by one. Then all are changed at once.
 # The number in every item, and the step from it. Clipping or rounding may hide a small step.
 _BASES = ((1, 1), (30, 20), (0, 30_000))
 _MOST_MODULI = 3
+_MOST_THRESHOLDS = 6
+_VARIED = 4
 
 
 def may_expose(before: Node, after: Node) -> bool:
@@ -69,6 +72,15 @@ class _View(Probe):
     def marks(self) -> set[object]:
         return set(map(fingerprint, self.seen))
 
+    def is_within(self, other: "_View") -> bool:
+        """Whether it shows no more and hides no less. Two leaves may be alike by chance."""
+        shown = _tally(self.seen) <= _tally(other.seen)
+        return shown and _tally(self.hidden) >= _tally(other.hidden)
+
+
+def _tally(entries: list[Any]) -> Counter[object]:
+    return Counter(map(fingerprint, entries))
+
 
 def _columns(value: Any, declared: Type | None) -> Iterator[list[Any]]:
     """For each leaf of the values that are at the clients, what each client has."""
@@ -89,30 +101,34 @@ def _columns(value: Any, declared: Type | None) -> Iterator[list[Any]]:
 def exposure(
     before: Node, after: Node, graphs: Graphs, admits: Callable[[Input], bool]
 ) -> Difference | None:
-    """It tries two clients that have the same data, and changes to that of either."""
+    """It tries two clients: with the same data and changes to that of either, then with any."""
     parameter, moduli = signature_of(before).parameter, _moduli(before)
-    for number, step in _BASES:
-        inputs = filter(admits, _neighbours(parameter, number, step, moduli))
-        if found := _exposure_on(before, after, graphs, inputs):
-            return found
-    return None
-
-
-def _exposure_on(
-    before: Node, after: Node, graphs: Graphs, inputs: Iterator[Input]
-) -> Difference | None:
-    parameter = signature_of(before).parameter
-    views: list[tuple[_View, _View]] = []
+    rounds = [_neighbours(parameter, number, step, moduli) for number, step in _BASES]
     is_changed = False
+    for inputs in [*rounds, _varied(parameter)]:
+        views = _changed_views(before, after, graphs, filter(admits, inputs))
+        if found := _told_apart(views, parameter) or _unhidden(views):
+            return found
+        is_changed |= bool(views)
+    if not is_changed:
+        return None
+    inputs = _neighbours(parameter, 0, 1, _thresholds(before))
+    return _unhidden(_changed_views(before, after, graphs, filter(admits, inputs)))
+
+
+def _changed_views(
+    before: Node, after: Node, graphs: Graphs, inputs: Iterator[Input]
+) -> list[tuple[_View, _View]]:
+    """Before and after, for each input. There are none if the first few show no change."""
+    views: list[tuple[_View, _View]] = []
     for given in inputs:
         old, new = (_View(Trial(each, given, graphs)) for each in (before, after))
         if old.has_failed or new.has_failed:
             continue
         views.append((old, new))
-        is_changed |= not new.marks() <= old.marks()
-        if len(views) == 3 and not is_changed:
-            return None
-    return _told_apart(views, parameter) or _unhidden(views)
+        if len(views) == 3 and all(new.is_within(old) for old, new in views):
+            return []
+    return views
 
 
 def _told_apart(views: list[tuple[_View, _View]], parameter: Type | None) -> Difference | None:
@@ -160,16 +176,25 @@ def _moduli(program: Node) -> list[int]:
     return sorted({int(n) for n in values if isinstance(n, np.integer) and n > 1})[:_MOST_MODULI]
 
 
+def _thresholds(program: Node) -> list[int]:
+    """Numbers at and beside those in the program, with which it may compare an input."""
+    values = (node.value for node in walk(program) if isinstance(node, Literal))
+    numbers = (float(n) for n in values if isinstance(n, np.integer | np.floating))
+    distinct = sorted({int(n) for n in numbers if 1 < abs(n) < 2**31 - 1}, key=abs)
+    return [n + step for n in distinct[-_MOST_THRESHOLDS:] for step in (-1, 0, 1)]
+
+
 def _neighbours(
-    parameter: Type | None, number: int, step: int, moduli: list[int]
+    parameter: Type | None, number: int, step: int, moves: list[int]
 ) -> Iterator[Input]:
     yield (base := uniform_input(parameter, number))
-    for client, move in [(0, -step), (1, step), (1, -step), (0, step), *((0, m) for m in moduli)]:
+    for client, move in [(0, -step), (1, step), (1, -step), (0, step), *((0, m) for m in moves)]:
         changed = _changed(base.argument, parameter, client, number + move)
         for argument in itertools.islice(changed, _MOST_LEAVES):
             yield Input(argument, base.clients, base.number)
         if next(changed, None) is not None:
-            argument = _all_changed(base.argument, parameter, client, number + move)
+            other = _filled(base.argument, number + move)
+            argument = _with_client_of(other, base.argument, parameter, client)
             yield Input(argument, base.clients, base.number)
 
 
@@ -187,12 +212,21 @@ def _changed(value: Any, declared: Type | None, client: int | None, number: int)
         yield _filled(value, number)
 
 
-def _all_changed(value: Any, declared: Type | None, client: int, number: int) -> Any:
+def _varied(parameter: Type | None) -> Iterator[Input]:
+    """A secret may be how a client's items are ordered, or how many it has."""
+    for seed in range(_VARIED):
+        yield (base := varied_input(parameter, seed, 3))
+        other = varied_input(parameter, seed, 1 + seed % 2).argument
+        yield Input(_with_client_of(other, base.argument, parameter, 0), base.clients, base.number)
+
+
+def _with_client_of(other: Any, value: Any, declared: Type | None, client: int) -> Any:
+    """The value, with all that one client has taken from the other."""
     if isinstance(declared, StructType):
-        fields = zip(value, declared.elements, strict=True)
-        return tuple(_all_changed(*field, client, number) for field in fields)
+        fields = zip(other, value, declared.elements, strict=True)
+        return tuple(_with_client_of(*field, client) for field in fields)
     if is_per_client(declared):
-        return [_filled(each, number) if n == client else each for n, each in enumerate(value)]
+        return [other[n] if n == client else each for n, each in enumerate(value)]
     return value
 
 

@@ -36,6 +36,10 @@ class Unrunnable(Inconclusive):
     """The original program has no result to compare with."""
 
 
+class Excused(Inconclusive):
+    """They differ, perhaps rightly. That may be so of a few ordinary inputs, but not of most."""
+
+
 class Undecided(Inconclusive):
     """They differ on an ordinary input, perhaps rightly. To agree on others does not settle it."""
 

@@ -17,7 +17,7 @@ from regraft.ast import (
     TensorType,
     Type,
 )
-from regraft.ast.intrinsics.graph_ops import is_op
+from regraft.ast.intrinsics.graph_ops import has_opaque, is_op
 from regraft.ast.nodes import argument_of, signature_of
 from regraft.ast.runtimes.registry import graph_runtime
 from regraft.ast.term import distinct
@@ -179,6 +179,8 @@ def is_sound(call: Node) -> bool:
     try:
         inferred = op_call(call.function.uri, call.argument)
     except TypeMismatchError:
+        return False
+    if has_opaque(inferred.type_signature):  # An empty list of outputs is typed as an effect.
         return False
     for result in types_in(inferred.type_signature):
         if isinstance(result, TensorType):

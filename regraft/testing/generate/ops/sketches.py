@@ -10,6 +10,7 @@ from regraft.testing.generate.ops.schemas import Input, schema_of
 _USUAL = ("AddV2", "Mul", "Neg", "Relu", "Sum", "MatMul", "Reshape", "Transpose", "Cast", "Shape")
 _CALLS_IN_OPERANDS = (55, 25, 0)  # Per cent, at each depth. Only a chain goes deeper.
 _CHAIN_LENGTHS = (3, 3, 3, 4, 4, 5)  # In calls under the root.
+_OUTPUTS = (0, 1, 0, 1, 0, 1, 2, 2, 3)  # Which is selected, of several.
 
 
 def ops_among(strings: Iterable[str]) -> list[str]:
@@ -45,7 +46,7 @@ def sketch(choices: Choices, roots: Sequence[str], ops: Sequence[str]) -> str:
         """An op with several outputs gives a whole list, or one of them is selected."""
         if each.is_list and items[0] in several and choices.chance(70):
             return items[0]
-        tensors = [f"{x}[{choices.below(2)}]" if x in several else x for x in items]
+        tensors = [f"{x}[{choices.one_of(_OUTPUTS)}]" if x in several else x for x in items]
         return f"<{', '.join(tensors)}>" if each.is_list else tensors[0]
 
     def call(uri: str, depth: int, chain: Sequence[str] = ()) -> str:
