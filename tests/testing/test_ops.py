@@ -212,6 +212,18 @@ def test_a_later_output_is_selected_too():
         check(third_part, seed=0)
 
 
+def test_a_scalar_is_spread_to_the_shape_of_another_tensor():
+    @rule("tf.Mul")
+    def unfill(node):
+        match node.argument:
+            case Struct([x, Call(Intrinsic("tf.Fill"), Struct([Call(Intrinsic("tf.Shape")), c]))]):
+                product = op_call("tf.Mul", Struct([x, c]))
+                return product if product.type_signature == node.type_signature else None
+
+    with pytest.raises(Counterexample, match="changed the result"):
+        check(unfill, seed=3)
+
+
 def test_no_call_is_generated_that_has_no_output():
     assert has_sound_ops(parse("(x:float32[1,2] -> tf.Unpack(<x, num=1>))"))
     assert not has_sound_ops(parse("(x:float32[0,2] -> tf.Unpack(<x, num=0>))"))

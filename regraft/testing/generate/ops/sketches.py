@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from regraft.ast.intrinsics.graph_ops import PREFIX, is_op
 from regraft.testing.generate.choices import Choices
+from regraft.testing.generate.ops.calls import READS_SHAPES
 from regraft.testing.generate.ops.schemas import Input, schema_of
 
 # For a rule that asks only whether something is an op.
@@ -26,6 +27,7 @@ def sketch(choices: Choices, roots: Sequence[str], ops: Sequence[str]) -> str:
     operands: list[str] = []
     several: set[str] = set()
     inner = [*ops, *[uri for uri in ops if uri not in roots] * 2]
+    readers = [uri for uri in ops if uri in READS_SHAPES]
     repeats, count = choices.one_of((0, 0, 50)), iter(range(1000))
 
     def variable() -> str:
@@ -40,7 +42,11 @@ def sketch(choices: Choices, roots: Sequence[str], ops: Sequence[str]) -> str:
 
     def given(each: Input, depth: int) -> list[str]:
         count = choices.one_of((2, 1, 2, 3)) if each.is_list else 1
-        return [variable() if each.is_setting else operand(depth) for _ in range(count)]
+        if not each.is_setting:
+            return [operand(depth) for _ in range(count)]
+        if readers and choices.chance(40):
+            return [call(choices.one_of(readers), len(_CALLS_IN_OPERANDS) - 1)]
+        return [variable() for _ in range(count)]
 
     def written(each: Input, items: list[str]) -> str:
         """An op with several outputs gives a whole list, or one of them is selected."""

@@ -229,6 +229,8 @@ class Solver:
             if each.is_setting:
                 first = min((n for n in made if not pairs[n][0].is_setting), default=None)
                 like = wish if first is None else replace(wish, shape=made[first].shape)
+                if op_of(self._meant(part)) in READS_SHAPES and not like.shape:
+                    like = wish  # A scalar is spread to the shape that the place asks for.
                 made[index] = self._setting(each, self._meant(part), dtype, ranks, like)
             else:
                 fitted = replace(wish, dtype=dtype, shape=self._near(shapes, wish.shape, ranks))
