@@ -84,8 +84,8 @@ def losses(left: Pattern, right: Pattern | None) -> dict[Pattern, list[Loss]]:
         uri, inputs = _called(call)
         for position, operand in enumerate(inputs if uri in _BROADCASTING else ()):
             if extent := _extent(operand, dropped):
-                loss = Loss(position, operand, extent, _source(operand), _BROADCASTING[uri])
-                found.setdefault(call, []).append(loss)
+                source, axes = _source(operand, dropped), _BROADCASTING[uri]
+                found.setdefault(call, []).append(Loss(position, operand, extent, source, axes))
     return found
 
 
@@ -105,19 +105,22 @@ def _extent(term: Pattern, dropped: list[Pattern]) -> _Extent:
     if all(is_lost):
         return _Extent.WHOLE
     uri, inputs = _called(term)
-    extents = [_extent(each, dropped) for each in inputs]
-    kept = [each for each in extents if each != _Extent.WHOLE]
-    if _BROADCASTING.get(uri) == 0 and kept:  # What stretches inside this call is refused there.
-        return kept[0] if len(kept) == 1 else min(max(kept), _Extent.SOME)
-    if uri in _SPREADING and len(inputs) == 2 and extents[_SPREADING[uri][1]]:
+    if uri in _SPREADING and len(inputs) == 2 and _extent(inputs[_SPREADING[uri][1]], dropped):
         return _Extent.SPREAD
-    parts = [_extent(each, dropped) for each in term.parts]
-    return max(_Extent.SOME if each == _Extent.WHOLE else each for each in parts)
+    is_by_item = _BROADCASTING.get(uri) == 0
+    extents = [_extent(each, dropped) for each in (inputs if is_by_item else term.parts)]
+    kept = [each for each in extents if each != _Extent.WHOLE]
+    if is_by_item and kept:  # What stretches inside this call is refused there.
+        return kept[0] if len(kept) == 1 else min(max(kept), _Extent.SOME)
+    return max([*kept, _Extent.NONE if kept == extents else _Extent.SOME])
 
 
-def _source(term: Pattern) -> Symbol | None:
+def _source(term: Pattern, dropped: list[Pattern]) -> Symbol | None:
     uri, inputs = _called(term)
-    return inputs[_SPREADING[uri][0]].symbol if uri in _SPREADING and len(inputs) == 2 else None
+    if uri not in _SPREADING or len(inputs) != 2:
+        return None
+    repeated = inputs[_SPREADING[uri][0]]
+    return None if repeated in dropped else repeated.symbol
 
 
 def stretching_operand(
