@@ -83,6 +83,45 @@ def test_an_excuse_for_most_inputs_or_of_no_known_size_is_no_pass(before, after)
         assert_equivalent(*(f"(x:float32{shape} -> {each})" for each in (before, after)), seed=0)
 
 
+def test_edges_that_agree_do_not_outvote_the_ordinary_inputs_that_were_excused():
+    pytest.importorskip("tensorflow")
+    size = "tf.Sum(<tf.Abs(x), 0>)"
+    is_plain = f"tf.LogicalAnd(<tf.Greater(<tf.Min(<tf.Abs(x), 0>), 0.0>), tf.Less(<{size}, 1e4>)>)"
+    before = f"(x:float32[8] -> tf.SelectV2(<{is_plain}, tf.Mul(<1e30, 1e30>), 0.0>))"
+    with pytest.raises(InvalidValueError, match="differ on most inputs"):
+        assert_equivalent(before, "(x:float32[8] -> 0.0)", seed=0)
+
+
+@pytest.mark.parametrize(
+    ("singular", "operand"),
+    [
+        ("tf.Reciprocal(x)", "0.0"),
+        ("tf.Inv(x)", "0.0"),
+        ("tf.Pow(<x, -1.0>)", "0.0"),
+        ("tf.Pow(<x, 0.5>)", "-2.0"),
+        ("tf.Xlogy(<1.0, x>)", "0.0"),
+        ("tf.Xlogy(<1.0, x>)", "-2.0"),
+        ("tf.Xlog1py(<1.0, x>)", "-1.0"),
+        ("tf.Xdivy(<1.0, x>)", "0.0"),
+        ("tf.FloorDiv(<1.0, x>)", "0.0"),
+        ("tf.FloorMod(<1.0, x>)", "0.0"),
+        ("tf.Lgamma(x)", "-2.0"),
+        ("tf.Digamma(x)", "0.0"),
+        ("tf.Zeta(<x, 2.0>)", "1.0"),
+        ("tf.Erfinv(x)", "1.0"),
+    ],
+)
+def test_a_pole_beside_an_overflow_is_not_excused(singular, operand):
+    pytest.importorskip("tensorflow")
+    is_finite = f"tf.GatherV2(<tf.IsFinite({singular}), 0, 0>)"
+    before, after = (
+        parse(f"(y:float32 -> let x=[{operand}, 1.0] in <tf.Exp(y), {each}>)")
+        for each in (is_finite, "tf.IsFinite(y)")
+    )
+    found = difference(before, after, Input(np.float32(100), 1, number=0), Graphs())
+    assert found.problem == "changed the result"
+
+
 def test_a_pole_beside_an_underflow_is_no_overflow():
     pytest.importorskip("tensorflow")
     weights = MASKED.replace("1e30", "1e9")

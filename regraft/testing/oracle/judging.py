@@ -33,6 +33,7 @@ from regraft.testing.oracle.inputs import (
     told_apart,
 )
 from regraft.testing.oracle.meanings import MEANINGS
+from regraft.testing.oracle.overflow import is_ordinary
 from regraft.testing.oracle.privacy import EXPOSES, exposure
 from regraft.testing.oracle.probes import (
     Difference,
@@ -118,7 +119,7 @@ class Judge:
         _require_meanings(before)
         reasons: list[Inconclusive] = []
         inputs = told_apart(inputs, before, after)
-        telling, is_compared = _with_clients(inputs), False
+        compared: list[Input] = []
         for given in inputs:
             try:
                 found = difference(before, after, given, self.graphs, self.tolerance)
@@ -127,14 +128,14 @@ class Judge:
                 continue
             if found is not None:
                 return found
-            is_compared = is_compared or any(given is each for each in telling)
+            compared.append(given)
         for doubt in reasons:
             if isinstance(doubt, Undecided):
                 raise doubt
         excused = [each for each in reasons if isinstance(each, Excused)]
-        if len(excused) > len(inputs) - len(reasons):
+        if excused and len(excused) > sum(is_ordinary(each.argument) for each in compared):
             raise Inconclusive(f"the results differ on most inputs, perhaps since {excused[0]}")
-        if reasons and not is_compared:
+        if reasons and not any(x is y for x in _with_clients(inputs) for y in compared):
             raise next((each for each in reasons if not isinstance(each, Unrunnable)), reasons[0])
         return None
 

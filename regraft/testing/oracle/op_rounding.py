@@ -1,5 +1,6 @@
 """Which of TensorFlow's ops round, and what they leave to their kernels."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -43,8 +44,37 @@ GROW = MULTIPLY_IN_ANY_ORDER | _uris(
 )
 """These can overflow though no operand is near the end of its range."""
 
-NEVER_OVERFLOW = _uris("Acos Acosh Asin Atanh Log Log1p Rsqrt Sqrt")
-"""An infinity or a NaN from one of these is a pole, or outside its domain."""
+_NEVER_OVERFLOW = """
+    Acos Acosh Asin Atanh Betainc Erfinv FloorMod Igamma Igammac Log Log1p Mod Ndtri Rsqrt Sqrt
+    TruncateMod
+"""
+
+
+def _is_gamma_pole(x: Any) -> Any:
+    return (x <= 0) & (x == np.floor(x))
+
+
+_SINGULAR: dict[str, Callable[..., Any]] = {
+    uri: test
+    for names, test in {
+        _NEVER_OVERFLOW: lambda *_: True,
+        "Inv Reciprocal SqrtGrad": lambda x, *_: x == 0,
+        "FloorDiv TruncateDiv Xdivy": lambda _, y: y == 0,
+        "Digamma Lgamma": _is_gamma_pole,
+        "Polygamma": lambda n, x: (n < 0) | (n != np.floor(n)) | _is_gamma_pole(x),
+        "Zeta": lambda x, q: (x <= 1) | _is_gamma_pole(q) | ((q < 0) & (x != np.floor(x))),
+        "Pow": lambda x, y: (x == 0) | (np.isrealobj(x) and (x < 0) & (y != np.floor(y))),
+        "Xlogy": lambda _, y: (y == 0) | (np.isrealobj(y) and y < 0),
+        "Xlog1py": lambda _, y: (y == -1) | (np.isrealobj(y) and y < -1),
+    }.items()
+    for uri in _uris(names)
+}
+
+
+def singular_items(uri: str | None, floats: list[Any]) -> Any:
+    """Where an infinity or a NaN is no overflow: the op is at a pole, or outside its domain."""
+    with np.errstate(all="ignore"):
+        return _SINGULAR[uri](*floats) if floats and uri in _SINGULAR else False
 
 
 def is_undefined_cast(uri: str | None, argument: Any, result: Any) -> bool:

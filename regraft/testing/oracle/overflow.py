@@ -12,7 +12,6 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from regraft.ast import Intrinsic
 from regraft.testing.oracle.closeness import (
     Tolerance,
     is_inexact,
@@ -21,9 +20,9 @@ from regraft.testing.oracle.closeness import (
     tensor_pairs,
     tensors_in,
 )
-from regraft.testing.oracle.op_rounding import GROW, MULTIPLY_IN_ANY_ORDER, NEVER_OVERFLOW
+from regraft.testing.oracle.op_rounding import GROW, MULTIPLY_IN_ANY_ORDER, singular_items
 from regraft.testing.oracle.probes import Excused, Inconclusive, Primitive, Probe, Trial, Undecided
-from regraft.testing.oracle.rounding import Gaps, may_round
+from regraft.testing.oracle.rounding import Gaps, may_round, uri_of
 
 _REASON = "a float overflows or underflows"
 _MOVES = 8
@@ -48,7 +47,6 @@ def why_out_of_range(
     is_extreme = old.has_extreme_operand or bool(tolerance.rtol and _is_extreme(argument))
     if not is_extreme and not old.has_grown:
         return None
-    is_ordinary = _is_finite(argument) and not _is_extreme(argument)
     probes = [each for each in (old, _Ranges(after)) if each.is_out_of_range]
     is_unbounded = is_extreme and any(each.is_unbounded for each in probes)
     for seed, probe in itertools.product(range(_MOVES), probes):
@@ -58,12 +56,17 @@ def why_out_of_range(
             continue
         gaps.allow(moves)
         if gaps.are_closed():
-            return (Excused if is_ordinary else Inconclusive)(_REASON)
+            return (Excused if is_ordinary(argument) else Inconclusive)(_REASON)
     if not is_unbounded:
         return None
-    if not is_ordinary:
+    if not is_ordinary(argument):
         return Inconclusive(_REASON)
     return Undecided(f"the results differ on an ordinary input, perhaps only since {_REASON}")
+
+
+def is_ordinary(value: Any) -> bool:
+    """Whether its floats are finite, and far from the ends of their range."""
+    return _is_finite(value) and not _is_extreme(value)
 
 
 class _Ranges(Probe):
@@ -82,13 +85,13 @@ class _Ranges(Probe):
         result = super().call(function, argument)
         if not may_round(function):
             return result
-        uri, both = _uri_of(function), (argument, result)
+        uri, floats = uri_of(function), _floats_in((argument, result))
         is_open = uri in MULTIPLY_IN_ANY_ORDER and _has_complex_infinity(argument)
         has_left = is_open or any(each.any() for each in _lost_items(uri, argument, result))
-        is_one_step = uri in _ONE_STEP and not any(map(np.iscomplexobj, _floats_in(both)))
+        is_one_step = uri in _ONE_STEP and not any(map(np.iscomplexobj, floats))
         self.has_extreme_operand |= is_open or _is_extreme(argument)
-        self.has_grown |= has_left and _has_grown(uri, argument, result)
-        self.is_out_of_range |= has_left or any(_is_subnormal(x).any() for x in _floats_in(both))
+        self.has_grown |= has_left and uri in GROW
+        self.is_out_of_range |= has_left or any(_is_subnormal(x).any() for x in floats)
         self.is_unbounded |= has_left and not is_one_step
         return result
 
@@ -109,7 +112,7 @@ class _Moved(Probe):
             return super().call(function, argument)
         argument = map_floats(self.moved, argument)
         result = super().call(function, argument)
-        lost = iter(_lost_items(_uri_of(function), argument, result))
+        lost = iter(_lost_items(uri_of(function), argument, result))
         return map_floats(lambda tensor: self.moved(tensor, next(lost)), result)
 
     def moved(self, tensor: Any, is_lost: Any = False) -> Any:
@@ -124,31 +127,19 @@ class _Moved(Probe):
 def _lost_items(uri: str | None, argument: Any, result: Any) -> list[Any]:
     """In each tensor of floats, the infinities and zeros that come of the size of the operands."""
     operands, results = (list(map(magnitude, _floats_in(each))) for each in (argument, result))
-    if uri in NEVER_OVERFLOW:
-        return [np.zeros(np.shape(size), bool) for size in results]
+    is_regular = np.logical_not(singular_items(uri, _floats_in(argument)))
     # A quotient of integers is a float, and would put the two lists out of step.
     is_by_item = uri in _ADDING or (uri in _SCALING and len(operands) == len(tensors_in(argument)))
     if not is_by_item and not _is_extreme(argument):
         was_finite = _is_finite(argument)
-        return [~(size < np.inf) & was_finite for size in results]
+        return [~(size < np.inf) & was_finite & is_regular for size in results]
     lost = []
     for index, size in enumerate(results):
         is_out = ~(size < np.inf) if uri in _ADDING else ~(size < np.inf) | (size == 0)
         for each in operands[index :: len(results)] if is_by_item else ():
             is_out = is_out & (each < np.inf) & ((each > 0) | (uri in _ADDING))
-        lost.append(is_out)
+        lost.append(is_out & is_regular)
     return lost
-
-
-def _has_grown(uri: str | None, argument: Any, result: Any) -> bool:
-    if uri not in GROW:
-        return False
-    is_pole = argument[0] == 0 if uri == "tf.Pow" else False
-    return bool(np.any((magnitude(result) == np.inf) & np.logical_not(is_pole)))
-
-
-def _uri_of(function: Primitive) -> str | None:
-    return function.uri if isinstance(function, Intrinsic) else None
 
 
 def _floats_in(value: Any) -> list[Any]:

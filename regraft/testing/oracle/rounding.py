@@ -36,6 +36,10 @@ _EXTREMES = frozenset({"federated_min", "federated_max", "generic_min", "generic
 _ROUNDING = _SUMS | {"generic_plus", "generic_multiply", "generic_divide"}
 
 
+def uri_of(function: Primitive) -> str | None:
+    return function.uri if isinstance(function, Intrinsic) else None
+
+
 def may_round(function: Primitive) -> bool:
     """A cast does too, but to the one value that it is meant to give."""
     if not isinstance(function, Intrinsic):
@@ -51,7 +55,7 @@ class _Nudged(Probe):
         super().__init__(trial)
 
     def call(self, function: Primitive, argument: Any) -> Any:
-        uri = function.uri if isinstance(function, Intrinsic) else None
+        uri = uri_of(function)
         self._is_by_item = is_op(uri)  # An op may add up the items of one tensor.
         if may_round(function):
             terms = 1
