@@ -14,6 +14,8 @@ PLUS_ONES = "tf.Log(tf.AddV2(<x, tf.OnesLike([[3.0],[4.0]])>))"
 SPREAD = "tf.Mul(<x, tf.BroadcastTo(<y, s>)>) => tf.Mul(<x, y>)"
 FILL = "tf.Mul(<x, tf.Fill(<tf.Shape(y), c>)>) => tf.Mul(<x, c>)"
 FILLED = "tf.Mul(<x, tf.Fill(<tf.Shape(y), 5.0>)>)"
+BATCHED = "tf.BatchMatMulV2(<x, tf.BroadcastTo(<y, s>)>) => tf.BatchMatMulV2(<x, y>)"
+OVER_BATCH = "tf.BatchMatMulV2(<x, tf.BroadcastTo(<y, [4, 2, 3]>)>)"
 FOLD = "tf.MatMul(<tf.Transpose(<x, [1, 0]>), y>) => tf.MatMul(<x, y, transpose_a=True>)"
 
 
@@ -46,6 +48,13 @@ def instance(text, shapes, body=None):
         (SPREAD, ("[?]", ""), "tf.Mul(<x, tf.BroadcastTo(<y, [3]>)>)"),
         ("tf.BatchMatMulV2(<x, tf.OnesLike(y)>) => x", ("[?,2,1]", "[?,1,1]"), None),
         (FILL, ("[?]", "[?]"), FILLED),
+        (BATCHED, ("[4,1,2]", "[2,?]"), OVER_BATCH),
+        (BATCHED, ("[4,1,2]", "[2,1]"), OVER_BATCH),
+        (
+            "tf.Mul(<x, tf.BroadcastTo(<1.0, tf.Maximum(<tf.Shape(x), s>)>)>) => x",
+            ("[?]", "[?]"),
+            "tf.Mul(<x, tf.BroadcastTo(<1.0, tf.Maximum(<tf.Shape(x), tf.Shape(y)>)>)>)",
+        ),
         (SPREAD, ("[1]", ""), "tf.Mul(<x, tf.BroadcastTo(<y, [3]>)>)"),
         (
             "tf.AddV2(<x, tf.Tile(<y, m>)>) => tf.AddV2(<x, y>)",
@@ -94,6 +103,7 @@ def test_it_is_refused(text, shapes, body):
         (SPREAD, ("[3]", ""), "tf.Mul(<x, tf.BroadcastTo(<y, [3]>)>)"),
         (SPREAD, ("[1,3]", "[2,1]"), "tf.Mul(<x, tf.BroadcastTo(<y, [2, 3]>)>)"),
         (FILL, ("[3]", "[?]"), FILLED),
+        (BATCHED, ("[4,1,2]", "[2,3]"), OVER_BATCH),
         ("tf.Mul(<x, tf.Fill(<tf.Shape(x), 1.0>)>) => x", ("[?]",), None),
         ("tf.AddV2(<x, tf.Mul(<y, -1.0>)>) => tf.Sub(<x, y>)", ("[?,4]", "[8,4]"), None),
         ("tf.Mul(<x, tf.RealDiv(<1.0, y>)>) => tf.RealDiv(<x, y>)", ("[?,?]", "[4]"), None),

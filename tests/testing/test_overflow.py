@@ -101,14 +101,15 @@ def test_edges_that_agree_do_not_outvote_the_ordinary_inputs_that_were_excused()
         ("tf.Pow(<x, 0.5>)", "-2.0"),
         ("tf.Xlogy(<1.0, x>)", "0.0"),
         ("tf.Xlogy(<1.0, x>)", "-2.0"),
-        ("tf.Xlog1py(<1.0, x>)", "-1.0"),
+        ("tf.BesselK0(x)", "0.0"),
+        ("tf.Spence(x)", "-1.0"),
         ("tf.Xdivy(<1.0, x>)", "0.0"),
         ("tf.FloorDiv(<1.0, x>)", "0.0"),
         ("tf.FloorMod(<1.0, x>)", "0.0"),
-        ("tf.Lgamma(x)", "-2.0"),
+        ("tf.Lgamma(x)", "0.0"),
         ("tf.Digamma(x)", "0.0"),
-        ("tf.Zeta(<x, 2.0>)", "1.0"),
-        ("tf.Erfinv(x)", "1.0"),
+        ("tf.Xlog1py(<1.0, x>)", "-2.0"),
+        ("tf.Ndtri(x)", "0.0"),
     ],
 )
 def test_a_pole_beside_an_overflow_is_not_excused(singular, operand):
@@ -134,6 +135,8 @@ def test_a_pole_beside_an_underflow_is_no_overflow():
     ("parameter", "fragile", "stable"),
     [
         ("float32", "tf.Log1p(tf.Exp(x))", "tf.Softplus(x)"),
+        ("float32[8]", "tf.Log1p(tf.Exp(x))", "tf.Softplus(x)"),
+        ("float32[?,4]", "tf.Log1p(tf.Exp(x))", "tf.Softplus(x)"),
         (
             "float16[64,64]",
             "tf.Mul(<tf.MatMul(<x, x>), 0.125:float16>)",

@@ -15,11 +15,11 @@ def secure(values):
     return f"federated_secure_sum(<{values}, 2147483647>)"
 
 
-def assert_exposes(member, before, after):
+def assert_exposes(member, before, after, **options):
     before, after = (f"(v:{{{member}}}@CLIENTS -> {body})" for body in (before, after))
     assert_equivalent(before, before, seed=0)
     with pytest.raises(Counterexample, match="shows the server more"):
-        assert_equivalent(before, after, seed=0)
+        assert_equivalent(before, after, seed=0, **options)
 
 
 @pytest.mark.parametrize(
@@ -38,7 +38,12 @@ def test_a_secret_may_be_a_length_a_vote_or_past_a_threshold(member, secret):
     if "tf." in secret:
         pytest.importorskip("tensorflow")
     values = f"federated_map(<(x:{member} -> {secret}), v>)"
-    assert_exposes(member, secure(values), f"federated_sum({values})")
+    hidden, plain = secure(values), f"federated_sum({values})"
+    assert_exposes(member, hidden, plain)
+    assert_exposes(member, f"<{hidden}, {hidden}>", f"<{hidden}, {plain}>")
+    negate = "(n:int32 -> generic_multiply(<n, -1>))"
+    disguised = f"federated_sum(federated_map(<{negate}, {values}>))"
+    assert_exposes(member, hidden, f"federated_apply(<{negate}, {disguised}>)")
 
 
 @pytest.mark.parametrize("width", [4, 20])
@@ -63,4 +68,24 @@ def test_a_public_field_that_looks_like_the_secret_does_not_hide_it(width):
 )
 def test_nothing_is_lost_if_it_is_still_hidden_was_public_or_is_shared(before, after):
     programs = (f"(v:{{int32}}@CLIENTS -> {body})" for body in (before, after))
+    assert assert_equivalent(*programs, seed=0) is None
+
+
+@pytest.mark.parametrize("width", [4, 20])
+def test_the_secure_field_may_not_change_places_with_a_public_one(width):
+    member = f"<{','.join(['int32'] * width)}>"
+    public, secret = field(width - 2, member), field(width - 1, member)
+    assert_exposes(
+        member,
+        f"<federated_sum({public}), {secure(secret)}>",
+        f"<{secure(public)}, federated_sum({secret})>",
+        assume=lambda x: x >= 0,
+    )
+
+
+def test_the_server_learns_nothing_from_its_own_state():
+    both = f"federated_zip_at_server(<s, {secure('federated_value_at_clients(1)')}>)"
+    before = f"federated_apply(<(q:<int32,int32> -> generic_multiply(q)), {both}>)"
+    after = "federated_sum(federated_broadcast(s))"
+    programs = (f"(s:int32@SERVER -> {body})" for body in (before, after))
     assert assert_equivalent(*programs, seed=0) is None

@@ -97,16 +97,26 @@ def _called(call: Pattern) -> tuple[str, list[Pattern]]:
     return call.parts[0].label, [part for part, name in fields if name is None]
 
 
-def _extent(term: Pattern, dropped: list[Pattern]) -> _Extent:
+def _lost_leaves(term: Pattern, dropped: list[Pattern]) -> list[bool]:
     leaves = (each for each in patterns_in(term) if each.form in (VARIABLE, EXACT, CONSTANT, BOUND))
-    is_lost = [each.form == CONSTANT or each in dropped for each in leaves]
+    return [each.form == CONSTANT or each in dropped for each in leaves]
+
+
+def _spread_parts(term: Pattern) -> list[Pattern]:
+    """The tensor that it repeats and the sizes, or nothing."""
+    uri, inputs = _called(term)
+    return [inputs[n] for n in _SPREADING.get(uri, ())] if len(inputs) == 2 else []
+
+
+def _extent(term: Pattern, dropped: list[Pattern]) -> _Extent:
+    is_lost = _lost_leaves(term, dropped)
     if not any(is_lost):
         return _Extent.NONE
     if all(is_lost):
         return _Extent.WHOLE
-    uri, inputs = _called(term)
-    if uri in _SPREADING and len(inputs) == 2 and _extent(inputs[_SPREADING[uri][1]], dropped):
+    if (parts := _spread_parts(term)) and any(_lost_leaves(parts[1], dropped)):
         return _Extent.SPREAD
+    uri, inputs = _called(term)
     is_by_item = _BROADCASTING.get(uri) == 0
     extents = [_extent(each, dropped) for each in (inputs if is_by_item else term.parts)]
     kept = [each for each in extents if each != _Extent.WHOLE]
@@ -116,11 +126,8 @@ def _extent(term: Pattern, dropped: list[Pattern]) -> _Extent:
 
 
 def _source(term: Pattern, dropped: list[Pattern]) -> Symbol | None:
-    uri, inputs = _called(term)
-    if uri not in _SPREADING or len(inputs) != 2:
-        return None
-    repeated = inputs[_SPREADING[uri][0]]
-    return None if repeated in dropped else repeated.symbol
+    parts = _spread_parts(term)
+    return parts[0].symbol if parts and parts[0] not in dropped else None
 
 
 def stretching_operand(
@@ -129,17 +136,25 @@ def stretching_operand(
     """One that may give the op's result a size that what is kept would not."""
     assert isinstance(parameter, StructType)
 
-    def shape_of(declared: Type) -> _Shape | None:
-        shape = declared.shape if isinstance(declared, TensorType) else ()
-        return shape and shape[: len(shape) - lost[0].fixed_axes]
+    fixed = lost[0].fixed_axes
+    batch, matrix = slice(-fixed or None), slice(-fixed, None)
 
-    shapes = {n: shape_of(x) for n, x in enumerate(parameter) if parameter.names[n] is None}
+    def shape_of(declared: Type | None, axes: slice = batch) -> _Shape | None:
+        shape = declared.shape if isinstance(declared, TensorType) else ()
+        return shape and shape[axes]
+
+    operands = {n: x for n, x in enumerate(parameter) if parameter.names[n] is None}
+    shapes = {n: shape_of(x) for n, x in operands.items()}
     kept = dict(shapes)
     for loss in lost:
         if loss.extent == _Extent.WHOLE:
             kept.pop(loss.position, None)
         elif loss.extent == _Extent.SPREAD:
-            kept[loss.position] = shape_of(term(loss.source).type_signature) if loss.source else ()
+            source = term(loss.source).type_signature if loss.source else None
+            kept[loss.position] = shape_of(source)
+            spread = shape_of(operands.get(loss.position), matrix)
+            if fixed and _may_outgrow(spread, [shape_of(source, matrix)]):
+                return loss.operand  # No other operand would stretch a matrix in its place.
     for loss in lost:
         others = [shape for position, shape in kept.items() if position != loss.position]
         own = [kept[loss.position]] if loss.extent == _Extent.SPREAD else []

@@ -1,6 +1,5 @@
 """Which of TensorFlow's ops round, and what they leave to their kernels."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -24,6 +23,11 @@ _CHOOSING = """
     ArgMax ArgMin ClipByValue Max Maximum MaxPool MaxPool3D MaxPoolV2 Min Minimum Relu Relu6
     ReluGrad Relu6Grad SegmentMax SegmentMin TopKV2 UnsortedSegmentMax UnsortedSegmentMin
 """
+_GROWING = """
+    AddN BesselI0 BesselI1 BiasAddGrad Conv2D Conv2DBackpropFilter Conv2DBackpropInput Conv3D Cosh
+    Cumsum DepthwiseConv2dNative Exp Expm1 L2Loss MatrixDeterminant Pow SegmentProd SegmentSum Sinh
+    SquaredDifference Sum UnsortedSegmentProd UnsortedSegmentSum
+"""
 _ARITHMETIC = "Add AddV2 BiasAdd Div Inv Mul RealDiv Reciprocal Square Sub"
 
 
@@ -39,42 +43,11 @@ SIGN_THEIR_ZEROS = _uris(_MOVING, _EXACT, _ARITHMETIC)
 
 MULTIPLY_IN_ANY_ORDER = _uris("BatchMatMul BatchMatMulV2 BatchMatMulV3 Cumprod Einsum MatMul Prod")
 
-GROW = MULTIPLY_IN_ANY_ORDER | _uris(
-    "AddN Conv2D Cosh Cumsum DepthwiseConv2dNative Exp Expm1 L2Loss Pow Sinh Sum"
-)
-"""These can overflow though no operand is near the end of its range."""
+GROW = MULTIPLY_IN_ANY_ORDER | _uris(_GROWING)
+"""These can overflow though no operand is near the end of its range. Another op is at a pole."""
 
-_NEVER_OVERFLOW = """
-    Acos Acosh Asin Atanh Betainc Erfinv FloorMod Igamma Igammac Log Log1p Mod Ndtri Rsqrt Sqrt
-    TruncateMod
-"""
-
-
-def _is_gamma_pole(x: Any) -> Any:
-    return (x <= 0) & (x == np.floor(x))
-
-
-_SINGULAR: dict[str, Callable[..., Any]] = {
-    uri: test
-    for names, test in {
-        _NEVER_OVERFLOW: lambda *_: True,
-        "Inv Reciprocal SqrtGrad": lambda x, *_: x == 0,
-        "FloorDiv TruncateDiv Xdivy": lambda _, y: y == 0,
-        "Digamma Lgamma": _is_gamma_pole,
-        "Polygamma": lambda n, x: (n < 0) | (n != np.floor(n)) | _is_gamma_pole(x),
-        "Zeta": lambda x, q: (x <= 1) | _is_gamma_pole(q) | ((q < 0) & (x != np.floor(x))),
-        "Pow": lambda x, y: (x == 0) | (np.isrealobj(x) and (x < 0) & (y != np.floor(y))),
-        "Xlogy": lambda _, y: (y == 0) | (np.isrealobj(y) and y < 0),
-        "Xlog1py": lambda _, y: (y == -1) | (np.isrealobj(y) and y < -1),
-    }.items()
-    for uri in _uris(names)
-}
-
-
-def singular_items(uri: str | None, floats: list[Any]) -> Any:
-    """Where an infinity or a NaN is no overflow: the op is at a pole, or outside its domain."""
-    with np.errstate(all="ignore"):
-        return _SINGULAR[uri](*floats) if floats and uri in _SINGULAR else False
+NEVER_OVERFLOW = _uris("Acos Acosh Asin Atanh Log Log1p Rsqrt Sqrt")
+"""An infinity or a NaN from one of these is a pole, or outside its domain."""
 
 
 def is_undefined_cast(uri: str | None, argument: Any, result: Any) -> bool:

@@ -12,6 +12,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
+from regraft.ast.intrinsics.graph_ops import is_op
 from regraft.testing.oracle.closeness import (
     Tolerance,
     is_inexact,
@@ -20,7 +21,7 @@ from regraft.testing.oracle.closeness import (
     tensor_pairs,
     tensors_in,
 )
-from regraft.testing.oracle.op_rounding import GROW, MULTIPLY_IN_ANY_ORDER, singular_items
+from regraft.testing.oracle.op_rounding import GROW, MULTIPLY_IN_ANY_ORDER, NEVER_OVERFLOW
 from regraft.testing.oracle.probes import Excused, Inconclusive, Primitive, Probe, Trial, Undecided
 from regraft.testing.oracle.rounding import Gaps, may_round, uri_of
 
@@ -87,7 +88,9 @@ class _Ranges(Probe):
             return result
         uri, floats = uri_of(function), _floats_in((argument, result))
         is_open = uri in MULTIPLY_IN_ANY_ORDER and _has_complex_infinity(argument)
-        has_left = is_open or any(each.any() for each in _lost_items(uri, argument, result))
+        has_left = is_open or any(
+            each.any() for each in _lost_items(self, function, argument, result)
+        )
         is_one_step = uri in _ONE_STEP and not any(map(np.iscomplexobj, floats))
         self.has_extreme_operand |= is_open or _is_extreme(argument)
         self.has_grown |= has_left and uri in GROW
@@ -112,7 +115,7 @@ class _Moved(Probe):
             return super().call(function, argument)
         argument = map_floats(self.moved, argument)
         result = super().call(function, argument)
-        lost = iter(_lost_items(uri_of(function), argument, result))
+        lost = iter(_lost_items(self, function, argument, result))
         return map_floats(lambda tensor: self.moved(tensor, next(lost)), result)
 
     def moved(self, tensor: Any, is_lost: Any = False) -> Any:
@@ -124,22 +127,38 @@ class _Moved(Probe):
             return np.where(is_lost | _is_subnormal(tensor), signed, tensor)[()]
 
 
-def _lost_items(uri: str | None, argument: Any, result: Any) -> list[Any]:
+def _lost_items(probe: Probe, function: Primitive, argument: Any, result: Any) -> list[Any]:
     """In each tensor of floats, the infinities and zeros that come of the size of the operands."""
+    uri = uri_of(function)
     operands, results = (list(map(magnitude, _floats_in(each))) for each in (argument, result))
-    is_regular = np.logical_not(singular_items(uri, _floats_in(argument)))
     # A quotient of integers is a float, and would put the two lists out of step.
     is_by_item = uri in _ADDING or (uri in _SCALING and len(operands) == len(tensors_in(argument)))
-    if not is_by_item and not _is_extreme(argument):
-        was_finite = _is_finite(argument)
-        return [~(size < np.inf) & was_finite & is_regular for size in results]
+    if uri in NEVER_OVERFLOW or not (is_by_item or _is_extreme(argument)):
+        if uri in GROW and results:
+            return [~(results[0] < np.inf) & _grown_items(probe, function, argument, result)]
+        may_grow = not is_op(uri) and _is_finite(argument)  # As a graph may.
+        return [~(size < np.inf) & may_grow for size in results]
     lost = []
     for index, size in enumerate(results):
         is_out = ~(size < np.inf) if uri in _ADDING else ~(size < np.inf) | (size == 0)
         for each in operands[index :: len(results)] if is_by_item else ():
             is_out = is_out & (each < np.inf) & ((each > 0) | (uri in _ADDING))
-        lost.append(is_out & is_regular)
+        lost.append(is_out)
     return lost
+
+
+def _grown_items(probe: Probe, function: Primitive, argument: Any, result: Any) -> Any:
+    """Where an op overflows from its finite operands alone."""
+    if not _is_finite(argument):
+        argument = map_floats(_finite_part, argument)
+        result = Probe.call(probe, function, argument)
+    if uri_of(function) == "tf.Pow":  # It has a pole too, and a domain.
+        return (magnitude(result) == np.inf) & (argument[0] != 0)
+    return ~(magnitude(result) < np.inf)
+
+
+def _finite_part(tensor: Any) -> Any:
+    return np.where(magnitude(tensor) < np.inf, tensor, np.zeros_like(tensor))[()]
 
 
 def _floats_in(value: Any) -> list[Any]:

@@ -8,6 +8,7 @@ now tell apart two inputs that it could not, or if it is sent what was sent only
 import itertools
 from collections import Counter
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -70,7 +71,7 @@ class _View(Probe):
         return result
 
     def marks(self) -> set[object]:
-        return set(map(fingerprint, self.seen))
+        return set(_tally(self.seen))
 
     def is_within(self, other: "_View") -> bool:
         """Whether it shows no more and hides no less. Two leaves may be alike by chance."""
@@ -103,17 +104,20 @@ def exposure(
 ) -> Difference | None:
     """It tries two clients: with the same data and changes to that of either, then with any."""
     parameter, moduli = signature_of(before).parameter, _moduli(before)
-    rounds = [_neighbours(parameter, number, step, moduli) for number, step in _BASES]
     is_changed = False
-    for inputs in [*rounds, _varied(parameter)]:
+
+    def each_round() -> Iterator[Iterator[Input]]:
+        yield from (_neighbours(parameter, number, step, moduli) for number, step in _BASES)
+        yield _varied(parameter)
+        if is_changed:
+            yield _neighbours(parameter, 0, 1, _thresholds(before))
+
+    for inputs in each_round():
         views = _changed_views(before, after, graphs, filter(admits, inputs))
         if found := _told_apart(views, parameter) or _unhidden(views):
             return found
         is_changed |= bool(views)
-    if not is_changed:
-        return None
-    inputs = _neighbours(parameter, 0, 1, _thresholds(before))
-    return _unhidden(_changed_views(before, after, graphs, filter(admits, inputs)))
+    return None
 
 
 def _changed_views(
@@ -172,30 +176,41 @@ def _moduli(program: Node) -> list[int]:
     """What may be added to an input without changing a modular sum."""
     if not holds(program, intrinsic_bit("federated_secure_modular_sum")):
         return []
-    values = (node.value for node in walk(program) if isinstance(node, Literal))
-    return sorted({int(n) for n in values if isinstance(n, np.integer) and n > 1})[:_MOST_MODULI]
+    return sorted({int(n) for n in _scalars(program, np.integer) if n > 1})[:_MOST_MODULI]
 
 
 def _thresholds(program: Node) -> list[int]:
     """Numbers at and beside those in the program, with which it may compare an input."""
-    values = (node.value for node in walk(program) if isinstance(node, Literal))
-    numbers = (float(n) for n in values if isinstance(n, np.integer | np.floating))
+    numbers = map(float, _scalars(program, np.integer, np.floating))
     distinct = sorted({int(n) for n in numbers if 1 < abs(n) < 2**31 - 1}, key=abs)
     return [n + step for n in distinct[-_MOST_THRESHOLDS:] for step in (-1, 0, 1)]
+
+
+def _scalars(program: Node, *classes: type) -> list[Any]:
+    values = (node.value for node in walk(program) if isinstance(node, Literal))
+    return [each for each in values if isinstance(each, classes)]
 
 
 def _neighbours(
     parameter: Type | None, number: int, step: int, moves: list[int]
 ) -> Iterator[Input]:
-    yield (base := uniform_input(parameter, number))
-    for client, move in [(0, -step), (1, step), (1, -step), (0, step), *((0, m) for m in moves)]:
+    """Either client makes each move, so that two inputs have the same totals."""
+    base = uniform_input(parameter, number)
+
+    def with_client(client: int, numbers: Iterator[int]) -> Input:
+        def filled(members: list[Any]) -> list[Any]:
+            return [_filled(x, numbers) if n == client else x for n, x in enumerate(members)]
+
+        return replace(base, argument=_at_clients(filled, parameter, base.argument))
+
+    yield base
+    yield with_client(0, itertools.count(number + 1))  # No leaf looks like another.
+    for move, client in itertools.product([-step, step, *moves], (0, 1)):
         changed = _changed(base.argument, parameter, client, number + move)
         for argument in itertools.islice(changed, _MOST_LEAVES):
-            yield Input(argument, base.clients, base.number)
+            yield replace(base, argument=argument)
         if next(changed, None) is not None:
-            other = _filled(base.argument, number + move)
-            argument = _with_client_of(other, base.argument, parameter, client)
-            yield Input(argument, base.clients, base.number)
+            yield with_client(client, itertools.repeat(number + move))
 
 
 def _changed(value: Any, declared: Type | None, client: int | None, number: int) -> Iterator[Any]:
@@ -209,29 +224,40 @@ def _changed(value: Any, declared: Type | None, client: int | None, number: int)
         for part in _changed(value[index], declared.children()[0], None, number):
             yield [*value[:index], part, *value[index + 1 :]]
     elif client is None:
-        yield _filled(value, number)
+        yield _filled(value, itertools.repeat(number))
 
 
 def _varied(parameter: Type | None) -> Iterator[Input]:
-    """A secret may be how a client's items are ordered, or how many it has."""
+    """A secret may be how a client's items are ordered, or how many it has.
+
+    What is not at the clients stays as it is, since the server knows that already.
+    """
+    base = varied_input(parameter, 0, 3)
+
+    def mixed(seed: int, choose: Callable[..., list[Any]]) -> Input:
+        long, short = (varied_input(parameter, seed, size).argument for size in (3, 1 + seed % 2))
+        return replace(base, argument=_at_clients(choose, parameter, base.argument, long, short))
+
     for seed in range(_VARIED):
-        yield (base := varied_input(parameter, seed, 3))
-        other = varied_input(parameter, seed, 1 + seed % 2).argument
-        yield Input(_with_client_of(other, base.argument, parameter, 0), base.clients, base.number)
+        yield mixed(seed, lambda _, long, short: long)
+        yield mixed(seed, lambda _, long, short: [short[0], long[1]])
+    for seed in range(_VARIED):  # The clients change places, which no total shows.
+        yield mixed(seed, lambda _, long, short: [long[1], short[0]])
 
 
-def _with_client_of(other: Any, value: Any, declared: Type | None, client: int) -> Any:
-    """The value, with all that one client has taken from the other."""
+def _at_clients(
+    change: Callable[..., list[Any]], declared: Type | None, value: Any, *others: Any
+) -> Any:
+    """The value, in which `change` makes each list of clients from that list in all of them."""
     if isinstance(declared, StructType):
-        fields = zip(other, value, declared.elements, strict=True)
-        return tuple(_with_client_of(*field, client) for field in fields)
-    if is_per_client(declared):
-        return [other[n] if n == client else each for n, each in enumerate(value)]
-    return value
+        fields = zip(declared.elements, value, *others, strict=True)
+        return tuple(_at_clients(change, *field) for field in fields)
+    return change(value, *others) if is_per_client(declared) else value
 
 
-def _filled(value: Any, number: int) -> Any:
+def _filled(value: Any, numbers: Iterator[int]) -> Any:
     def filled(tensor: Any) -> Any:
+        number = next(numbers)
         is_text = isinstance(tensor, bytes) or tensor.dtype == object
         item = b"%d" % number if is_text else np.array(number).astype(tensor.dtype)
         return np.full(np.shape(tensor), item, object if is_text else tensor.dtype)[()]
