@@ -13,7 +13,7 @@ from regraft.ast import Intrinsic, TensorType
 from regraft.ast.intrinsics.definitions import Trait, has_trait
 from regraft.ast.intrinsics.graph_ops import is_op
 from regraft.ast.types import types_in
-from regraft.ast.values.dtypes import is_half, kind_of
+from regraft.ast.values.dtypes import accumulator_dtype, is_half, kind_of
 from regraft.testing.generate.choices import Choices, Seeded
 from regraft.testing.oracle.closeness import (
     USUAL,
@@ -21,8 +21,10 @@ from regraft.testing.oracle.closeness import (
     close,
     epsilon,
     gap,
+    is_inexact,
     map_floats,
     tensor_pairs,
+    tensors_in,
 )
 from regraft.testing.oracle.op_rounding import NEVER_ROUND, SIGN_THEIR_ZEROS, is_undefined_cast
 from regraft.testing.oracle.probes import Inconclusive, Primitive, Probe, Trial
@@ -59,8 +61,10 @@ class _Nudged(Probe):
         self._is_by_item = is_op(uri)  # An op may add up the items of one tensor.
         if may_round(function):
             terms = 1
-            if uri in _SUMS:
-                terms = len(argument[0] if uri == "federated_weighted_mean" else argument)
+            if uri == "federated_weighted_mean":
+                terms, argument = len(argument[0]), (argument[0], _rounding_weights(*argument))
+            elif uri in _SUMS:
+                terms = len(argument)
             result = super().call(function, self.nudged(argument, terms, is_operand=True))
             result = self.nudged(result, terms, is_operand=False)
         elif uri in ("generic_cast", "tf.Cast") and self.tolerance.rtol:
@@ -98,6 +102,18 @@ class _Nudged(Probe):
         if self.choices.chance(50):
             return value
         return np.where(value == 0, -value, value).astype(value.dtype)[()]
+
+
+def _rounding_weights(values: list[Any], weights: list[Any]) -> list[Any]:
+    """A mean adds integer weights as floats. Those too large to add exactly are given as such."""
+    if not weights or is_inexact(weights[0]):
+        return weights
+    total = sum(abs(int(each)) for each in weights)
+    limits = (np.finfo(accumulator_dtype(each.dtype)) for each in tensors_in(values[0]))
+    coarsest = max(limits, key=lambda each: each.eps, default=None)
+    if coarsest is None or total <= 2 ** (coarsest.nmant + 1):
+        return weights
+    return [each.astype(coarsest.dtype) for each in weights]
 
 
 class Gaps:
