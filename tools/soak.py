@@ -42,7 +42,7 @@ from regraft.testing.search.claims import assumptions_of
 
 _SIZES = (4, 8, 12, 16, 30)
 _BATCH = 50
-_BATCHES_PER_PROCESS = 200  # TensorFlow does not give back all the memory of a trace.
+_BATCHES_PER_PROCESS = 400  # TensorFlow does not give back all the memory of a trace.
 _SECONDS_BETWEEN_LINES = 60
 _SECONDS_FOR_A_BATCH = 300  # A pool would wait for ever for a process that has died.
 
@@ -138,6 +138,7 @@ def prepare_worker() -> None:
     tf.config.threading.set_intra_op_parallelism_threads(1)
     tf.debugging.disable_traceback_filtering()
     gc.freeze()  # Or each full collection would go through all of TensorFlow.
+    gc.set_threshold(50_000)  # Most of what a trace makes is garbage by its end.
 
 
 def soak_programs(numbers: range, seed: int, lower_every: int, processes: int) -> bool:
