@@ -1,5 +1,6 @@
 """A secure sum that is made plain is found, whatever it takes to make its secret vary."""
 
+import numpy as np
 import pytest
 
 from regraft.testing import Counterexample, assert_equivalent
@@ -89,3 +90,12 @@ def test_the_server_learns_nothing_from_its_own_state():
     after = "federated_sum(federated_broadcast(s))"
     programs = (f"(s:int32@SERVER -> {body})" for body in (before, after))
     assert assert_equivalent(*programs, seed=0) is None
+
+
+@pytest.mark.parametrize("dtype", ["int32", "int64", "uint64"])
+def test_a_modulus_may_be_the_largest_integer(dtype):
+    total = f"federated_secure_modular_sum(<v, {np.iinfo(dtype).max}:{dtype}>)"
+    bodies = f"<{total}, {total}>", f"let s={total} in <s, s>"
+    programs = (f"(v:{{{dtype}}}@CLIENTS -> {body})" for body in bodies)
+    assert assert_equivalent(*programs, seed=0) is None
+    assert_exposes(dtype, total, f"<{total}, federated_sum(v)>[0]")

@@ -258,6 +258,7 @@ def _at_clients(
 def _filled(value: Any, numbers: Iterator[int]) -> Any:
     def filled(tensor: Any) -> Any:
         number = next(numbers)
+        number -= 2**64 * (number >= 2**64)  # NumPy wraps any that fits in 64 bits.
         is_text = isinstance(tensor, bytes) or tensor.dtype == object
         item = b"%d" % number if is_text else np.array(number).astype(tensor.dtype)
         return np.full(np.shape(tensor), item, object if is_text else tensor.dtype)[()]
